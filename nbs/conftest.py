@@ -71,7 +71,9 @@ class Chapter(pytest.Item):
         plt.close("all")
 
     def repr_failure(self, excinfo):
-        return excinfo.getrepr(style="native")
+        entries = excinfo.traceback.filter(lambda entry: "site-packages" not in str(entry.path))
+        places = [f"{entry.path}, line {entry.lineno + 1}" for entry in entries]
+        return "\n".join([*places, excinfo.exconly()])
 
     def reportinfo(self):
         return self.path, 0, self.path.name
