@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['View', 'MEMBERS', 'DensityRatio', 'quick_density_ratio', 'learn_density_ratio']
 
-# %% ../nbs/25_densities.ipynb #fbea6146
+# %% ../nbs/25_densities.ipynb #2a31da83
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -26,6 +26,7 @@ from bayesfc.mixtures import (
     single,
     stacked,
 )
+from .parallel import progress
 from .priors import Array
 from .spools import Spool
 from bayesfc.summaries import (
@@ -35,7 +36,6 @@ from bayesfc.summaries import (
     leftover_looks_gaussian,
     widened,
 )
-from .workers import progress
 
 # %% ../nbs/25_densities.ipynb #fb2e7542
 View = Projection | ChannelView

@@ -5,15 +5,15 @@
 # %% auto #0
 __all__ = ['Pair', 'Loss', 'draw_losses', 'mean_loss', 'loss_gain']
 
-# %% ../nbs/20_losses.ipynb #980a6947
+# %% ../nbs/20_losses.ipynb #8798f099
 import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from .parallel import tensorflow_and_keras
 from .priors import Array, require_known
-from .workers import tensorflow_and_keras
 
 # %% ../nbs/20_losses.ipynb #2de6cb22
 @dataclass(frozen=True)

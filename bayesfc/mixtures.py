@@ -6,7 +6,7 @@
 __all__ = ['UNUSED', 'FAR', 'Mixture', 'Family', 'log_densities', 'shared_sums', 'stacked', 'refit', 'single', 'generations',
            'grow', 'Gaussians']
 
-# %% ../nbs/23_mixtures.ipynb #5cf4d8b4
+# %% ../nbs/23_mixtures.ipynb #90095cee
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
+from .parallel import tensorflow_and_keras
 from .priors import Array
-from .workers import tensorflow_and_keras
 
 # %% ../nbs/23_mixtures.ipynb #2d3e5c4f
 @dataclass(frozen=True)
@@ -163,7 +163,7 @@ def generations(family: Family, rows: Array, rival: Mixture, rng: np.random.Gene
             return
         yield (mixture := _settle(family, rows, _split(mixture, rival, rng), mixture.memory, rng))
 
-# %% ../nbs/23_mixtures.ipynb #a5c29276
+# %% ../nbs/23_mixtures.ipynb #d7dfb897
 def grow(
     family: Family, rows: Array, held_out: Array, rival: Mixture, rng: np.random.Generator
 ) -> tuple[Mixture, int, float]:
@@ -178,7 +178,9 @@ def grow(
         gain = (scores - best_scores) * relevance / relevance.mean()
         # The clip stops one wild draw from deciding.
         gain = np.clip(gain, -100, 100)
-        if gain.mean() > max(0.002, gain.std() / len(gain) ** 0.5):
+        # A larger mixture must pay for its cost, and leaving a single component takes firm evidence.
+        cost, luck = min(0.002, mixture.weights.size / 4e6), gain.std() / len(gain) ** 0.5
+        if gain.mean() > max(cost, luck if best_splits else 2.5 * luck):
             best, best_splits, best_scores = mixture, splits, scores
         elif splits >= best_splits + 2:
             break

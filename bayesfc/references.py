@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['DECISIVE', 'Evidence', 'Reference', 'reference']
 
-# %% ../nbs/09_references.ipynb #39853538
+# %% ../nbs/09_references.ipynb #05491c7d
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -18,8 +18,8 @@ from .estimators import Estimate, Estimator
 from .integration import Integrand, SignalSpace, average, gaussian_integrand, refine
 from .models import Model, Term, gaussian_noise_of
 from .nuisances import NuisanceFitter, nuisance_integrand, nuisance_of
+from .parallel import progress
 from .priors import Array, Fixed, Gaussian, PriorSet
-from .workers import progress
 
 # %% ../nbs/09_references.ipynb #16e86e2a
 def _linear_modes(term: Term, priors: PriorSet) -> tuple[Array, Array] | None:

@@ -7,7 +7,7 @@ __all__ = ['BATCH_VALUES', 'Source', 'DEFAULT_DRAWS', 'digest', 'generator', 'se
            'Simulator', 'pack_table', 'Stored', 'as_source', 'as_sources', 'unseen', 'require_memory', 'batches',
            'gather', 'simulate']
 
-# %% ../nbs/05_simulation.ipynb #73576c6c
+# %% ../nbs/05_simulation.ipynb #a7cb2410
 import hashlib
 import math
 import os
@@ -27,9 +27,9 @@ import numpy as np
 import pandas as pd
 
 from .models import Draws, as_draws, describe
+from .parallel import ordered_map, progress
 from .priors import Array
 from .storage import read_archive, write_archive
-from .workers import ordered_map, progress
 
 # %% ../nbs/05_simulation.ipynb #c558abce
 def digest(*parts: Any) -> str:

@@ -31,7 +31,7 @@ def tail_limit(scores: Array, origin: float) -> float:
     growth = np.exp(min(exponent * np.log(k / len(scores) / (REFUSAL_RATE / 10)), 200))
     return float(origin + max(top[0] * growth, 1.5 * top[-1]))
 
-# %% ../nbs/27_support.ipynb #3b636666
+# %% ../nbs/27_support.ipynb #7736b95b
 @dataclass(frozen=True)
 class Support:
     "The region where either model's draws are found."
@@ -52,7 +52,9 @@ class Support:
     def scores(self, viewed: Array, model: int) -> Array:
         "The surprise and the quietness of each row under one model: (2, n)."
         density = log_densities(self.densities.families[model], viewed, self.densities.weights[model][:1])[0]
-        return np.array([-density, 1 / self._noise(viewed)])
+        # The mixtures leave out the unit Gaussian of the leftover directions, which cancels in a ratio.
+        leftover = viewed[:, cast(Projection, self.densities.view).rank :].sum(axis=1) / 2
+        return np.array([leftover - density, 1 / self._noise(viewed)])
 
     def _cause(self, viewed: Array) -> str:
         ratio = float(np.sqrt(self._noise(viewed[None])[0] / self.usual_noise))

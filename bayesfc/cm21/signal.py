@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PRIORS', 'LOGGED', 'CHUNK', 'TROUGH_PRIORS', 'redshift', 'released_emulator', 'Emulator', 'trough']
 
-# %% ../../nbs/50_signal.ipynb #cf3f0793
+# %% ../../nbs/50_signal.ipynb #df9388cb
 from functools import cache, cached_property
 from typing import Any
 
@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..downloads import data_folder
+from ..parallel import tensorflow_and_keras
 from ..priors import Array, LogUniform, Prior, TruncatedGaussian, Uniform
-from ..workers import tensorflow_and_keras
 
 # %% ../../nbs/50_signal.ipynb #bf81984c
 PRIORS: dict[str, Prior] = {
