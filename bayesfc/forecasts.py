@@ -229,7 +229,7 @@ class Forecast(ForecastQueries):
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(repr(self))}</pre>"
 
-# %% ../nbs/12_forecasts.ipynb #a20f5263
+# %% ../nbs/12_forecasts.ipynb #f0bd3391
 def estimated_batches(
     estimator: Any, model: Any, n: int | None, seed: int, executor: Executor | None = None
 ) -> Iterator[tuple[Draws, Estimate]]:
@@ -261,7 +261,7 @@ def forecast(
         for draws, result in estimated_batches(estimator, source, n, seed, executor)
     ]
     value, error, shared = np.hstack([result for _, result in parts])
-    beliefs = getattr(getattr(getattr(source, "model", None), "priors", None), "beliefs", {})
+    beliefs = getattr(getattr(source.model, "priors", None), "beliefs", {})
     priors = {name: belief for name, belief in beliefs.items() if isinstance(belief, Prior)}
     params = pd.concat([table for table, _ in parts], ignore_index=True)
     return Forecast(value, error, shared, np.ones(len(value)), params, priors)

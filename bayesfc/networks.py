@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Classifier', 'Learned', 'summarised', 'ensemble_estimate', 'Network', 'load']
 
-# %% ../nbs/28_networks.ipynb #c9c099b4
+# %% ../nbs/28_networks.ipynb #8aa82236
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ from .forecasts import load_forecast
 from .losses import Loss
 from .mixtures import Gaussians
 from .models import describe
-from .nuisances import NuisanceSummary, nuisance_of
+from .nuisances import nuisance_summary
 from .priors import Array
 from .simulation import BATCH_VALUES, require_finite
 from .storage import PathLike, read_archive, read_header, write_archive
@@ -152,16 +152,15 @@ class Network(Estimator):
         text = f"Network for data of shape {self.shape}, from {draws} draws: {', then '.join(stages)}"
         return "\n".join(filter(None, [parts.note, text]))
 
-# %% ../nbs/28_networks.ipynb #659c0717
+# %% ../nbs/28_networks.ipynb #f0858224
 def _restored_summary(record: dict[str, Any] | None, summary: Any, model: Any) -> Any:
     if record is None:
         if summary is not None:
             raise ValueError("This network was trained without a summary function.")
         return None
     if record["kind"] == "nuisance":
-        if (nuisance := nuisance_of(model)) is None:
+        if (summary := nuisance_summary(*(model if isinstance(model, tuple) else [model]))) is None:
             raise ValueError("This network fits its model's Nuisance. Load it with bf.load(path, model=m0).")
-        summary = NuisanceSummary(nuisance)
     elif summary is None:
         raise ValueError(
             f"This network needs your summary function {record['name']}. Load it with bf.load(path, summary=...)."
@@ -179,7 +178,7 @@ def load(
     path: PathLike,
     *,
     summary: Callable[[Array], Any] | None = None,  # the summary function that the network was trained with
-    model: Any = None,  # the model whose `Nuisance` it fits
+    model: Any = None,  # the model whose `Nuisance` it fits, or the pair of models
     body: Any = None,  # a function that builds its body, if that has layers of your own
 ) -> Any:
     "Read a saved `Network` or `Forecast`."

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['walk_into_box', 'LinearFit', 'nuisance_of', 'NuisanceShape', 'NuisanceFitter', 'nuisance_integrand',
-           'NuisanceSummary']
+           'NuisanceSummary', 'nuisance_summary']
 
 # %% ../nbs/08_nuisances.ipynb #58dfd070
 import os
@@ -207,7 +207,7 @@ def nuisance_integrand(
 
     return lambda rows, library: np.array([one(row, library) for row in rows])
 
-# %% ../nbs/08_nuisances.ipynb #ef53b39c
+# %% ../nbs/08_nuisances.ipynb #65e8f4ad
 class NuisanceSummary:
     "Data as the noise and the nuisance parameters that would explain them."
 
@@ -227,3 +227,8 @@ class NuisanceSummary:
         white = np.array_split(self.fitter.noise.whiten(data), min(blocks, len(data)))
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             return np.vstack(list(pool.map(self._block, white, np.array_split(quantiles, len(white)))))
+
+
+def nuisance_summary(*models: Any) -> NuisanceSummary | None:
+    "The summary that removes the first `Nuisance` found in the models."
+    return next((NuisanceSummary(nuisance) for nuisance in map(nuisance_of, models) if nuisance), None)

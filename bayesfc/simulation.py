@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['BATCH_VALUES', 'Source', 'DEFAULT_DRAWS', 'digest', 'generator', 'seeded_globals', 'require_finite', 'whole_number',
-           'Simulator', 'pack_table', 'Stored', 'as_source', 'as_sources', 'unseen', 'require_memory', 'batches',
-           'gather', 'simulate']
+           'repeat_marks', 'Simulator', 'pack_table', 'Stored', 'as_source', 'as_sources', 'unseen', 'require_memory',
+           'batches', 'gather', 'simulate']
 
 # %% ../nbs/05_simulation.ipynb #a7cb2410
 import hashlib
@@ -105,8 +105,8 @@ def whole_number(n: Any, name: str = "n", least: int = 1) -> int:
         raise ValueError(f"{name} must be a whole number, at least {least:,}, not {n!r}.")
     return int(n)
 
-# %% ../nbs/05_simulation.ipynb #ebcf1c4a
-def _repeat_marks(draws: Draws) -> set[str]:
+# %% ../nbs/05_simulation.ipynb #f9702766
+def repeat_marks(draws: Draws) -> set[str]:
     "Fingerprints of the first rows of the data and of the parameters, where a repeat cannot be chance."
     marks = set()
     for values in (draws.data[:64], draws.params[:64].select_dtypes("number").to_numpy(float)):
@@ -118,7 +118,7 @@ def _repeat_marks(draws: Draws) -> set[str]:
             marks.add(digest(values))
     return marks
 
-# %% ../nbs/05_simulation.ipynb #0421b132
+# %% ../nbs/05_simulation.ipynb #23a26bda
 BATCH_VALUES = 2**20
 
 
@@ -150,7 +150,7 @@ class Simulator:
         jobs = [(index, min(size, n - start)) for index, start in enumerate(range(0, n, size))]
         seen: set[str] = set()
         for draws in _resumed(self, seed, purpose, jobs, executor):
-            if seen & (marks := _repeat_marks(draws)):
+            if seen & (marks := repeat_marks(draws)):
                 raise ValueError(_REPEATS.format(describe(self.model)))
             seen |= marks
             yield draws
@@ -175,7 +175,7 @@ def _probe(model: Callable[..., Any]) -> Simulator:
         raise ValueError(f"The simulator {describe(model)} returns data of varying shape.")
     frozen = (data == data[0]).all() and (data != np.round(data)).any()
     reseeded = any(first == second for first, second in zip(*after))
-    if frozen or reseeded or _repeat_marks(trials[0]) & _repeat_marks(trials[1]):
+    if frozen or reseeded or repeat_marks(trials[0]) & repeat_marks(trials[1]):
         raise ValueError(_REPEATS.format(describe(model)))
     return Simulator(model, data.shape[1:], tuple(trials[0].params), before != after, digest(data))
 
@@ -210,7 +210,7 @@ def _resumed(
             write_archive(paths[job], "batch of draws", [draws.data, pack_table(draws.params)])
         yield draws
 
-# %% ../nbs/05_simulation.ipynb #c8228477
+# %% ../nbs/05_simulation.ipynb #c9702e6b
 @dataclass(frozen=True, eq=False)
 class Stored:
     "Draws made earlier, or some rows of them."
@@ -218,6 +218,7 @@ class Stored:
     data: Any  # anything that has a shape and can be indexed by sorted row numbers
     params: pd.DataFrame
     rows: Array
+    model = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -236,9 +237,16 @@ class Stored:
         "Part of the rows, after the fixed shuffle."
         return replace(self, rows=generator(0, "deal").permutation(len(self.data))[start:stop])
 
+    def available(self, n: int | None, purpose: str) -> int:
+        "`n` if there are that many rows, and all of them for None."
+        if n is not None and whole_number(n) > len(self.rows):
+            raise ValueError(
+                f"n is {int(n):,}, but only {len(self.rows):,} stored draws are free to {purpose}."
+            )
+        return len(self.rows) if n is None else int(n)
+
     def batches(self, n: int, seed: int, purpose: str, executor: Executor | None) -> Iterator[Draws]:
-        if n > len(self.rows):
-            raise ValueError(f"n is {n:,}, but only {len(self.rows):,} stored draws are free to {purpose}.")
+        self.available(n, purpose)
         # Stored rows may be sorted by a parameter, so a subset of them must be a random one.
         chosen = self.rows if n == len(self.rows) else generator(seed, purpose).permutation(self.rows)[:n]
         for rows in np.array_split(chosen, min(n, math.ceil(n * math.prod(self.shape) / BATCH_VALUES))):
@@ -250,7 +258,7 @@ class Stored:
                 )
             yield Draws(data, self.params.iloc[rows].reset_index(drop=True))
 
-# %% ../nbs/05_simulation.ipynb #a596288c
+# %% ../nbs/05_simulation.ipynb #4a1168c6
 Source = Simulator | Stored
 DEFAULT_DRAWS = 100_000
 
@@ -286,7 +294,7 @@ def unseen(source: Source, estimator: Any, purpose: str, n: int | None) -> tuple
         source = source.dealt(used, border) if purpose == "validate" else source.dealt(border)
         if len(source.rows) == 0:
             raise ValueError(f"Training used all of these stored draws, so none are left to {purpose} with.")
-    return source, len(source.rows) if n is None else whole_number(n)
+    return source, source.available(n, purpose)
 
 # %% ../nbs/05_simulation.ipynb #6204f912
 def require_memory(size: float, what: str, remedy: str) -> None:

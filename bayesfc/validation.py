@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['GAIN_THAT_MATTERS', 'ENOUGH', 'examine', 'Findings', 'Validation', 'validate']
 
-# %% ../nbs/33_validation.ipynb #7a224631
+# %% ../nbs/33_validation.ipynb #9f61b353
 import math
 from collections.abc import Sequence
 from concurrent.futures import Executor
@@ -23,12 +23,13 @@ from .estimators import estimate_draws
 from .losses import Loss, Pair, loss_gain
 from .models import has_gaussian_likelihood
 from .networks import summarised
+from .nuisances import nuisance_summary
 from .plots import new_axes
 from .priors import Array, require_known
 from .references import Reference
 from .simulation import Source, as_sources, batches, generator, unseen, whole_number
 from .spools import Spool
-from .training import choose_summary, require_disk
+from .training import require_disk
 
 # %% ../nbs/33_validation.ipynb #c98d9e01
 GAIN_THAT_MATTERS = 0.01
@@ -145,7 +146,7 @@ class Validation(Findings):
             [f"Validation {'passed' if self.passed else 'FAILED'}", *checks, "Thresholds", *status]
         )
 
-# %% ../nbs/33_validation.ipynb #97253389
+# %% ../nbs/33_validation.ipynb #1b990ec4
 def _draw(
     estimator: Any, source: Source, n: int, seed: int, purpose: str, summary: Any, executor: Executor | None
 ) -> tuple[Spool, Array, Array]:
@@ -176,11 +177,11 @@ def validate(
     for _, count in plans:
         whole_number(count, "The number of validation draws", least=20)
     require_disk(sources, [count for _, count in plans])
+    models: list[Any] = [source.model for source in sources]
     if isinstance(reference, str):
         require_known([reference], ["auto"], "reference")
-        models: list[Any] = [getattr(source, "model", None) for source in sources]
         reference = Reference(*models) if all(map(has_gaussian_likelihood, models)) else None
-    summary = choose_summary(sources)
+    summary = nuisance_summary(*models)
     spools, log_k, samples = map(
         list,
         zip(
