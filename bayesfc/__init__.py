@@ -6,20 +6,22 @@ __version__ = "0.1.0"
 # %% auto #0
 __all__ = ['Condition', 'Draws', 'Estimate', 'Fixed', 'Forecast', 'Gaussian', 'GaussianNoise', 'LikelihoodModel', 'LogUniform',
            'Model', 'ModelChoice', 'Network', 'Nuisance', 'Probability', 'Signal', 'TruncatedGaussian', 'Uniform',
-           'Validation', 'WeightedSamples', 'compare', 'fiducial', 'fisher', 'forecast', 'inconclusive', 'jeffreys',
-           'load', 'log_k_above', 'nested', 'one_at_a_time', 'plot_baselines', 'plot_conditional', 'plot_curve',
-           'plot_triangle', 'posterior_above', 'predictive_odds', 'read_draws', 'read_observations', 'reference',
-           'required', 'sigma', 'signal_bands', 'simulate', 'stream_probability', 'sweep', 'train', 'validate',
-           'workers']
+           'Validation', 'WeightedSamples', 'compare', 'data_folder', 'fiducial', 'fisher', 'forecast', 'inconclusive',
+           'jeffreys', 'load', 'log_k_above', 'nested', 'one_at_a_time', 'plot_baselines', 'plot_conditional',
+           'plot_curve', 'plot_triangle', 'posterior', 'posterior_above', 'predictive_odds', 'read_draws',
+           'read_observations', 'reference', 'required', 'sigma', 'signal_bands', 'simulate', 'stream_probability',
+           'sweep', 'train', 'validate', 'workers']
 
-# %% ../nbs/47_interface.ipynb #aaa499cb
+# %% ../nbs/47_interface.ipynb #58c46cdf
 from .baselines import fiducial, fisher, plot_baselines
 from .comparisons import compare
 from .conditions import Condition, inconclusive, jeffreys, log_k_above, posterior_above, sigma
 from .design import required, sweep
+from .downloads import data_folder
 from .estimators import Estimate
 from .files import read_draws, read_observations
 from .forecasts import Forecast, forecast, stream_probability
+from .integration import posterior
 from .models import Draws, GaussianNoise, Model, Nuisance, Signal, one_at_a_time
 from .nested_sampling import LikelihoodModel, nested
 from .networks import Network, load
@@ -33,11 +35,11 @@ from .tallies import Probability
 from .training import train
 from .validation import Validation, validate
 
-# %% ../nbs/47_interface.ipynb #d96ae37e
+# %% ../nbs/47_interface.ipynb #561c47c7
 _all_ = [
     "Condition", "Draws", "Estimate", "Fixed", "Forecast", "Gaussian", "GaussianNoise", "LikelihoodModel", "LogUniform",
     "Model", "ModelChoice", "Network", "Nuisance", "Probability", "Signal", "TruncatedGaussian", "Uniform", "Validation",
-    "WeightedSamples", "compare", "fiducial", "fisher", "forecast", "inconclusive", "jeffreys", "load", "log_k_above", "nested",
-    "one_at_a_time", "plot_baselines", "plot_conditional", "plot_curve", "plot_triangle", "posterior_above", "predictive_odds",
+    "WeightedSamples", "compare", "data_folder", "fiducial", "fisher", "forecast", "inconclusive", "jeffreys", "load", "log_k_above", "nested",
+    "one_at_a_time", "plot_baselines", "plot_conditional", "plot_curve", "plot_triangle", "posterior", "posterior_above", "predictive_odds",
     "read_draws", "read_observations", "reference", "required", "sigma", "signal_bands", "simulate", "stream_probability", "sweep", "train", "validate", "workers",
 ]  # fmt: skip

@@ -133,7 +133,7 @@ def compiled(model: Any) -> Callable[[Array], Array]:
         [run(tf.constant(rows[i : i + 8192])).numpy()[:, 0] for i in range(0, len(rows), 8192)], dtype=float
     )
 
-# %% ../nbs/26_classifiers.ipynb #5fde3278
+# %% ../nbs/26_classifiers.ipynb #1a6bfbb5
 @dataclass(frozen=True)
 class Schedule:
     "How long and how fast to train."
@@ -150,11 +150,13 @@ def paper_schedule(draws: int) -> Schedule:
     return Schedule(20 * draws // 1000, 1000, 20, lambda step: 2e-4 * 0.95 ** (step / 100_000))
 
 
-def cosine_schedule(draws: int, epochs: int, most_steps: int) -> Schedule:
-    "A short schedule that starts fast and slows to a stop."
+def cosine_schedule(draws: int, epochs: int, fewest: int, most: int, checkpoints: int = 2) -> Schedule:
+    "A short schedule that starts fast and slows to a stop: `epochs` long, within a range of steps."
     batch = 512 if draws > 20_000 else 128
-    steps = min(max(epochs * draws // batch, 300), most_steps)
-    return Schedule(steps, batch, 4, lambda step: 2e-3 * (1 + math.cos(math.pi * step / steps)), 0.1)
+    steps = min(max(epochs * draws // batch, fewest), most)
+    return Schedule(
+        steps, batch, checkpoints, lambda step: 2e-3 * (1 + math.cos(math.pi * step / steps)), 0.1
+    )
 
 # %% ../nbs/26_classifiers.ipynb #474a5864
 BLOCK = 50

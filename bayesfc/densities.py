@@ -5,19 +5,20 @@
 # %% auto #0
 __all__ = ['View', 'MEMBERS', 'DensityRatio', 'quick_density_ratio', 'learn_density_ratio']
 
-# %% ../nbs/25_densities.ipynb #2a31da83
+# %% ../nbs/25_densities.ipynb #e5e759b9
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
 
-from .channels import KNOTS, Channels, ChannelView, learn_channels
+from .channels import KNOTS, Channels, ChannelView, learn_channels, learn_detrended_channels
 from .losses import Pair, mean_loss
 from bayesfc.mixtures import (
     Family,
     Gaussians,
     Mixture,
+    Templates,
     generations,
     grow,
     log_densities,
@@ -26,10 +27,11 @@ from bayesfc.mixtures import (
     single,
     stacked,
 )
-from .parallel import progress
+from .parallel import one_numpy_thread, progress
 from .priors import Array
 from .spools import Spool
 from bayesfc.summaries import (
+    MAX_RANK,
     Projection,
     independent_columns,
     learn_projection,
@@ -65,15 +67,22 @@ class DensityRatio:
         "The ensemble's ln K for each model's draws."
         return [np.concatenate([self(chunk).mean(axis=0) for chunk in spool]) for spool in spools]
 
-# %% ../nbs/25_densities.ipynb #b9e1058e
+# %% ../nbs/25_densities.ipynb #1d08a646
 def _entrants(spools: list[Spool]) -> Iterator[tuple[View, list[Family]]]:
     "Views of the data, each with the families that may be fitted to it."
     projection = learn_projection(spools)
     yield projection, [Gaussians(projection.rank, projection.groups)]
+    if projection.rank > max(8, min(MAX_RANK - 1, projection.matrix.shape[1] / 2)):
+        if (rescaled := learn_projection(spools, rescaled=True)).rank < projection.rank / 2:
+            yield rescaled, [Gaussians(rescaled.rank, rescaled.groups)]
+        broad = learn_projection(spools, most=4 * MAX_RANK)
+        yield broad, [Templates(broad.rank, broad.groups)]
     if leftover_looks_gaussian(projection, spools):
         return
     view, grid = learn_channels(spools, independent_columns(projection))
     yield view, [Channels(grid, KNOTS[:0]), Channels(grid, KNOTS)]
+    if not view.step.any() and (detrended := learn_detrended_channels(spools, view.columns)):
+        yield detrended[0], [Channels(detrended[1], KNOTS[:0]), Channels(detrended[1], KNOTS)]
     lowest = np.min([chunk.min(axis=0) for spool in spools for chunk in spool], axis=0)
     skewed = (lowest > 0) & (np.median(spools[0].head(1000), axis=0) > 2 * lowest)
     for other in (widened(projection), learn_projection(spools, skewed) if skewed.any() else None):
@@ -116,7 +125,7 @@ def _try(
         trials.append(max(options, key=lambda option: option[0])[1])
     return trials
 
-# %% ../nbs/25_densities.ipynb #43a5a5de
+# %% ../nbs/25_densities.ipynb #23f739f7
 def _ensemble(trial: _Trial, view: View, spool: Spool, rng: np.random.Generator) -> Array:
     family, members = trial.family, [trial.mixture]
     for member in range(1, MEMBERS):
@@ -151,7 +160,7 @@ def learn_density_ratio(
 ) -> tuple[DensityRatio, DensityRatio]:
     "The best ensemble, and the best of the Gaussian entrants."
     results = []
-    with progress("fit densities", None, "stages") as bar:
+    with progress("fit densities", None, "stages") as bar, one_numpy_thread():
         for view, families in _entrants(spools):
             trials = _try(view, families, spools, held, rng)
             results.append((_first_members(view, trials), trials))

@@ -179,7 +179,7 @@ class Sweep:
     def __repr__(self) -> str:
         return f"{self.condition}\n{self.table.round(4).to_string(index=False)}"
 
-# %% ../nbs/36_design.ipynb #25421330
+# %% ../nbs/36_design.ipynb #818eafec
 def checked_designs(
     make_models: Callable[..., Sequence[Any]], settings: Mapping[str, Iterable[Any]]
 ) -> list[dict[str, Any]]:
@@ -217,7 +217,7 @@ def sweep(
     *,
     method: Callable[[Any, Any], Any]
     | None = None,  # from (m0, m1) to an estimator; by default a quick network
-    n: int = 200_000,  # forecast draws for each design
+    n: int = 150_000,  # forecast draws for each design
     seed: int = 0,
     executor: Executor | None = None,  # runs designs side by side
 ) -> Sweep:

@@ -161,7 +161,7 @@ def _importance(met: Array, values: Array, weights: Array) -> dict[str, float]:
     explained = variance / max(overall * (1 - overall), 1e-12)
     return {"explained": explained, "lowest": chance.min(), "highest": chance.max()}
 
-# %% ../nbs/12_forecasts.ipynb #bd5f3182
+# %% ../nbs/12_forecasts.ipynb #e905b78c
 def _prior_ratio(name: str, old: Prior | None, new: Prior, values: Array) -> Array:
     if old is None:
         raise ValueError(
@@ -173,7 +173,8 @@ def _prior_ratio(name: str, old: Prior | None, new: Prior, values: Array) -> Arr
             f"{outside:.2%} of the new prior {new} on {name!r} lies outside the old one, {old}, where there are "
             "no draws. Truncate it, or forecast again on model.with_priors(...)."
         )
-    return np.asarray(new.log_density(values) - old.log_density(values))
+    before = old.log_density(values)
+    return np.asarray(new.log_density(values) - np.where(np.isfinite(before), before, np.inf))
 
 
 class Forecast(ForecastQueries):

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['UNUSED', 'FAR', 'Mixture', 'Family', 'log_densities', 'shared_sums', 'stacked', 'refit', 'single', 'generations',
-           'grow', 'Gaussians']
+           'grow', 'Gaussians', 'Templates']
 
 # %% ../nbs/23_mixtures.ipynb #90095cee
 from abc import ABC, abstractmethod
@@ -18,7 +18,7 @@ import numpy as np
 from .parallel import tensorflow_and_keras
 from .priors import Array
 
-# %% ../nbs/23_mixtures.ipynb #2d3e5c4f
+# %% ../nbs/23_mixtures.ipynb #96ec873f
 @dataclass(frozen=True)
 class Mixture:
     "A mixture while it is being fitted."
@@ -50,6 +50,10 @@ class Family(ABC):
     @abstractmethod
     def refit(self, sums: Array, memory: Any) -> Mixture:
         "The components that best fit the given sums of features."
+
+    def seeded(self, rows: Array, rng: np.random.Generator) -> Array | None:
+        "Weights to start from, for a family that is not grown by splitting."
+        return None
 
 # %% ../nbs/23_mixtures.ipynb #b8046856
 @cache
@@ -119,7 +123,7 @@ def single(family: Family, rows: Array) -> Mixture:
     "The best single component."
     return refit(family, shared_sums(family, rows, np.zeros((1, family.size))), None)
 
-# %% ../nbs/23_mixtures.ipynb #f6771f6f
+# %% ../nbs/23_mixtures.ipynb #6f090e03
 FAR = 50.0  # a ln K beyond which accuracy matters less
 
 
@@ -145,7 +149,7 @@ def _split(mixture: Mixture, rival: Mixture, rng: np.random.Generator) -> Array:
 
 def _settle(family: Family, rows: Array, weights: Array, memory: Any, rng: np.random.Generator) -> Mixture:
     "Ten steps of EM, each on a run of rows just long enough for this many components."
-    size, sums = min(len(rows), max(8000, 600 * len(weights))), np.zeros_like(weights)
+    size, sums = min(len(rows), max(8000, 600 * len(weights)), 100_000), np.zeros_like(weights)
     for step in range(10):
         start = rng.integers(len(rows) - size + 1)
         fresh = shared_sums(family, rows[start : start + size], weights)
@@ -158,6 +162,9 @@ def _settle(family: Family, rows: Array, weights: Array, memory: Any, rng: np.ra
 def generations(family: Family, rows: Array, rival: Mixture, rng: np.random.Generator) -> Iterator[Mixture]:
     "Ever larger mixtures, as far as the draws and a budget of 60,000 weights allow."
     yield (mixture := single(family, rows))
+    if (weights := family.seeded(rows, rng)) is not None:
+        yield _settle(family, rows, weights, None, rng)
+        return
     for _ in range(12):
         if 2 * len(mixture.weights) > min(len(rows) / 50, 60_000 / family.size, 320):
             return
@@ -186,12 +193,12 @@ def grow(
             break
     return best, best_splits, float(best_scores.mean())
 
-# %% ../nbs/23_mixtures.ipynb #d5225d69
+# %% ../nbs/23_mixtures.ipynb #4915dd7e
 def _denoised(eigenvalues: Array, reach: Array) -> tuple[Array, Array]:
-    "Eigenvalues pulled towards 1 by their sampling noise, and which of them stand above it."
+    "Eigenvalues pulled towards 1 by their sampling noise, and which of them stand well above it."
     edge = np.where(eigenvalues > 1, (1 + reach) ** 2 - 1, 1 - np.maximum(1 - 0.9 * reach, 0.1) ** 2)
     excess = np.sqrt(np.maximum((eigenvalues - 1) ** 2 - edge**2, 0))
-    return 1 + np.sign(eigenvalues - 1) * excess, eigenvalues > 1 + edge
+    return 1 + np.sign(eigenvalues - 1) * excess, eigenvalues > (1 + 1.8 * reach) ** 2
 
 
 @dataclass(frozen=True)
@@ -256,3 +263,40 @@ class Gaussians(Family):
         spread = np.zeros_like(sums)
         spread[:, 1 : r + 1] = axes[:, :, -1]
         return Mixture(np.hstack([form[:, i, j], (1 - 1 / scales) / 2]), sums, spread, floor)
+
+# %% ../nbs/23_mixtures.ipynb #72500fd9
+@dataclass(frozen=True)
+class Templates(Gaussians):
+    "Many Gaussians that differ only in their centres, and share one diagonal covariance."
+
+    @cached_property
+    def layout(self) -> Array:
+        every, squared = np.arange(1 + self.rank + len(self.groups)), 1 + np.arange(self.rank)
+        return np.hstack([[0 * every, every], [squared, squared]])
+
+    def _weights(self, counts: Array, centre: Array, variance: Array, scales: Array) -> Array:
+        log_volume = np.log(2 * np.pi * variance).sum() + (np.log(scales) + 1 / scales - 1) @ self.groups
+        constant = np.log(counts / counts.sum()) - ((centre**2 / variance).sum(axis=1) + log_volume) / 2
+        shared = np.tile(np.r_[(1 - 1 / scales) / 2, -0.5 / variance], (len(counts), 1))
+        return np.column_stack([constant, centre / variance, shared])
+
+    def seeded(self, rows: Array, rng: np.random.Generator) -> Array:
+        z, size = rows[:, : self.rank], max(2, min(1024, len(rows) // 100))
+        loudness = ((z - z.mean(axis=0)) ** 2).sum(axis=1)
+        chosen = z[rng.choice(len(z), size, replace=False, p=loudness**2 / (loudness @ loudness))]
+        return self._weights(
+            np.ones(size), (chosen + z.mean(axis=0)) / 2, np.ones(self.rank), np.ones(len(self.groups))
+        )
+
+    def refit(self, sums: Array, memory: Any) -> Mixture:
+        r, counts, overall = self.rank, sums[:, 0], sums.sum(axis=0) / sums[:, 0].sum()
+        offset = sums[:, 1 : r + 1] / counts[:, None] - overall[1 : r + 1]
+        variance = np.maximum(
+            overall[-r:] - overall[1 : r + 1] ** 2 - counts @ offset**2 / counts.sum(), 1e-6
+        )
+        # James-Stein: a template keeps only as much of its offset as exceeds the noise in it.
+        offset *= np.maximum(0, 1 - r / (counts * (offset**2 / variance).sum(axis=1) + 1e-9))[:, None]
+        scales = np.maximum(1 + overall[r + 1 : -r] / self.groups, 1e-9)
+        return Mixture(
+            self._weights(counts, overall[1 : r + 1] + offset, variance, scales), sums, np.zeros_like(sums)
+        )

@@ -60,7 +60,7 @@ def _on_cube(model: Any, data: Array, cube: Array) -> Array:
         raise ValueError(f"The likelihood of {describe(model)} is NaN or infinite within its prior.")
     return np.asarray(values)
 
-# %% ../nbs/34_nested.ipynb #f943094d
+# %% ../nbs/34_nested.ipynb #67230dda
 CubeLikelihood = Callable[[Array], Array]
 
 
@@ -84,7 +84,7 @@ def _polychord(
             ["read_resume", "write_resume", "posteriors", "equals", "cluster_posteriors", "write_prior"],
             False,
         )
-        settings = {"nlive": live, "do_clustering": True, "feedback": 0, "seed": int(rng.integers(2**30))}
+        settings = {"nlive": live, "do_clustering": True, "feedback": -1, "seed": int(rng.integers(2**30))}
         pypolychord.run(one, dims, base_dir=folder, file_root="run", **settings, **quiet)
         if failures:
             raise failures[0]

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Classifier', 'Learned', 'summarised', 'ensemble_estimate', 'Network', 'load']
 
-# %% ../nbs/28_networks.ipynb #8aa82236
+# %% ../nbs/28_networks.ipynb #6f8a2dd3
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,9 +20,10 @@ from .densities import DensityRatio
 from .estimators import Estimate, Estimator
 from .forecasts import load_forecast
 from .losses import Loss
-from .mixtures import Gaussians
+from .mixtures import Gaussians, Templates
 from .models import describe
 from .nuisances import nuisance_summary
+from .parallel import one_numpy_thread
 from .priors import Array
 from .simulation import BATCH_VALUES, require_finite
 from .storage import PathLike, read_archive, read_header, write_archive
@@ -68,15 +69,18 @@ def summarised(summary: Callable[[Array], Any] | None, data: Array) -> Array:
     require_finite(values, f"the output of the summary {describe(summary)}")
     return values
 
-# %% ../nbs/28_networks.ipynb #ea3c255d
-def ensemble_estimate(members: Array, neural: bool) -> Estimate:
+# %% ../nbs/28_networks.ipynb #ce8635ed
+def ensemble_estimate(members: Array, neural: bool, gaussian: bool = True) -> Estimate:
     "ln K and its errors from the members' values, (members, n)."
     value = members.mean(axis=0)
     scatter = members.std(axis=0, ddof=1) if len(members) > 1 else np.full(len(value), 0.3)
-    allowance = 0.02 + 0.02 * np.abs(value) + neural * 0.2 * np.maximum(np.abs(value) - 5, 0)
-    return Estimate(value, np.hypot(scatter, allowance), np.hypot(scatter / 3, allowance / 2))
+    allowance = (0.03 + 0.02 * np.abs(value)) * (1 if gaussian else 3) + neural * 0.2 * np.maximum(
+        np.abs(value) - 5, 0
+    )
+    error = np.hypot(scatter, allowance)
+    return Estimate(value, error, error / 3)
 
-# %% ../nbs/28_networks.ipynb #b59fac9e
+# %% ../nbs/28_networks.ipynb #97147d98
 class Network(Estimator):
     "An amortised estimator of ln K. `bf.train` makes one, and `bf.load` reads one."
 
@@ -114,13 +118,20 @@ class Network(Estimator):
 
     def _estimate(self, rows: Array, check: bool) -> Estimate:
         step = max(1, BATCH_VALUES // math.prod(self.shape))
-        with np.errstate(over="ignore", invalid="ignore"):  # absurd data are reported below
+        # Absurd data may overflow. They are reported below.
+        with np.errstate(over="ignore", invalid="ignore"), one_numpy_thread():
             members, viewed = zip(
                 *(self._block(rows[i : i + step], check) for i in range(0, len(rows), step))
             )
             if check:
                 self.learned.support.check(np.concatenate(viewed))
-            result = ensemble_estimate(np.hstack(members), neural=self.learned.classifier is not None)
+            ratio = self.learned.densities
+            gaussian = (
+                ratio is not None
+                and isinstance(ratio.view, Projection)
+                and min(w.shape[1] for w in ratio.weights) == 1
+            )
+            result = ensemble_estimate(np.hstack(members), self.learned.classifier is not None, gaussian)
         require_finite(result.value, "the network's ln K")
         return result
 
@@ -152,7 +163,7 @@ class Network(Estimator):
         text = f"Network for data of shape {self.shape}, from {draws} draws: {', then '.join(stages)}"
         return "\n".join(filter(None, [parts.note, text]))
 
-# %% ../nbs/28_networks.ipynb #f0858224
+# %% ../nbs/28_networks.ipynb #205cd3e9
 def _restored_summary(record: dict[str, Any] | None, summary: Any, model: Any) -> Any:
     if record is None:
         if summary is not None:
@@ -194,6 +205,7 @@ def load(
         DensityRatio,
         Projection,
         Gaussians,
+        Templates,
         ChannelView,
         Channels,
     ]

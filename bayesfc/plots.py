@@ -19,7 +19,7 @@ from .forecasts import Forecast
 from .priors import Array, require_known
 from .tallies import Binning
 
-# %% ../nbs/13_plots.ipynb #58221b6a
+# %% ../nbs/13_plots.ipynb #a1044e85
 BLUE, ORANGE, GREEN, GREY = "#0072B2", "#D55E00", "#009E73", "#777777"
 
 
@@ -70,6 +70,9 @@ def _edges(axis: Binning) -> Array:
 
 
 def _scale(matplotlib_axis: Any, axis: Binning) -> None:
+    from matplotlib.ticker import MaxNLocator
+
+    matplotlib_axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], prune="both"))
     if axis.edges is None:
         names = [f"{value:.3g}" if isinstance(value, float) else plain(value) for value in axis.centres]
         step = -(-len(names) // 6)
@@ -91,7 +94,7 @@ def _line(x: ArrayLike, y: ArrayLike, **style: Any) -> Any:
 
     return Line2D(x, y, **style)
 
-# %% ../nbs/13_plots.ipynb #3a38e23e
+# %% ../nbs/13_plots.ipynb #a4d66416
 def _worth_showing(fc: Forecast, condition: Any) -> list[str]:
     params = fc.params
     varying = [
@@ -131,7 +134,7 @@ def plot_triangle(
             axes.loc[y, x].pcolormesh(*cells, norm=colours.norm, cmap=colours.cmap, rasterized=True)
         twin = axes.loc[y, y].twin
         _draw_steps(twin, fc.conditional(condition, y, bins=bins, limits=limits), scales[y], total.value)
-        twin.set_yticks([0, 0.5, 1], ["0", "50%", "100%"] if row else ["", "50%", "100%"])
+        twin.set_yticks([0, 0.5, 1], ["0" if y == names[-1] else "", "50%", "100%"])
         twin.yaxis.tick_right()
     for name in names:
         axes.loc[name, name].set_xlim(*_edges(scales[name])[[0, -1]])

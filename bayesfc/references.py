@@ -107,7 +107,7 @@ class Evidence:
         "An error for a ln Z that did not converge: half the way up to that of an ordinary good fit."
         return max(1.0, (self.noise.log_norm - len(self.noise.root) / 2 - value) / 2)
 
-# %% ../nbs/09_references.ipynb #b4263230
+# %% ../nbs/09_references.ipynb #c5b6d7f4
 DECISIVE = 30.0
 
 
@@ -132,10 +132,7 @@ class Reference(Estimator):
         for m in (0, 1):
             self.evidences[m].improve(integrands[m], results[m], partial(wanted, results[m], results[1 - m]))
         return np.array(
-            [
-                results[1][0] - results[0][0],
-                np.linalg.norm([results[0][1], results[1][1], *curvature], axis=0),
-            ]
+            [results[1][0] - results[0][0], *(np.hypot(r[1], c) for r, c in zip(results, curvature))]
         )
 
     def _estimate(self, rows: Array, check: bool) -> Estimate:
@@ -144,10 +141,13 @@ class Reference(Estimator):
             for block in np.array_split(rows, -(-len(rows) // 512)):
                 blocks.append(self._block(block, everywhere=check))
                 bar.update(len(block))
-        value, error = np.hstack(blocks)
-        if check and len(
-            doubtful := np.flatnonzero((error > 1) & (np.abs(value) - 3 * error < DECISIVE / 2))
-        ):
+        value, error0, error1 = np.hstack(blocks)
+        error = np.hypot(error0, error1)
+        # Only the losing model's shortfall can narrow the gap.
+        least = np.abs(value) - 3 * np.where(
+            value > 0, error0 + np.minimum(error1, 1), error1 + np.minimum(error0, 1)
+        )
+        if check and len(doubtful := np.flatnonzero((error > 1) & (least < DECISIVE / 2))):
             raise ValueError(
                 f"The integral did not converge for row {doubtful[0]}: ln K = {value[doubtful[0]]:.1f} ± "
                 f"{error[doubtful[0]]:.1f}, which could change a verdict. Use bf.nested, mark a dominant smooth "

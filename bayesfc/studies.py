@@ -75,7 +75,7 @@ class Forecasting(Section, frozen=True):
     def _one_or_many(cls, value: Any) -> Any:
         return value if isinstance(value, list) else [value]
 
-# %% ../nbs/42_studies.ipynb #9bd90f12
+# %% ../nbs/42_studies.ipynb #93a18009
 class Plotting(Section, frozen=True):
     parameters: list[str] | None = None
     bins: Annotated[int, Field(ge=1, le=500)] = 30
@@ -86,7 +86,7 @@ class Plotting(Section, frozen=True):
 class Sweeping(Section, frozen=True):
     settings: Annotated[dict[str, Annotated[list[Any], Field(min_length=1)]], Field(min_length=1)]
     target: Annotated[float, Field(gt=0, lt=1)] | None = None
-    n: PositiveInt = 200_000
+    n: PositiveInt = 150_000
 
 
 class Study(Section, frozen=True):

@@ -92,20 +92,19 @@ def _moments(spool: Spool, rough: Projection) -> tuple[Array, Array, float]:
     cov = _sparse_if_it_fits(halves.mean(axis=0), spool.rows, rough.matrix[independent_columns(rough)])
     return origin[0] + means.mean(axis=0)[0], cov, float(chance)
 
-# %% ../nbs/22_summaries.ipynb #5b2f020a
+# %% ../nbs/22_summaries.ipynb #1769a5cc
 MAX_RANK = 32
 
 
-def _by_variance_ratio(basis: Array, covs: list[Array], chance: float) -> tuple[Array, Array]:
+def _by_variance_ratio(
+    basis: Array, covs: list[Array], chance: float, rescaled: bool = False
+) -> tuple[Array, Array]:
     "Whitening directions within `basis`, the most different first, and the log ratios of those that stand out."
     first, second = (basis.T @ cov @ basis for cov in covs)
     share, directions = linalg.eigh(first, first + second)
     share = np.clip(share, 1e-13, 1 - 1e-13)
     ratio = np.log((1 - share) / share)
-    # A common ratio counts only if at least half of the directions have it.
-    common = (
-        np.median(ratio) if len(ratio) > 8 and np.median(np.abs(ratio - np.median(ratio))) < chance else 0.0
-    )
+    common = np.median(ratio) if rescaled else 0.0
     order, stands_out = np.argsort(-np.abs(ratio - common)), np.abs(ratio - common) > chance
     variance = np.where(stands_out, np.minimum(share, 1 - share), share if common >= 0 else 1 - share)
     return (basis @ directions / np.sqrt(variance))[:, order], ratio[order][: stands_out.sum()]
@@ -117,17 +116,17 @@ def _with_leading(matrix: Array, rank: int, vectors: Array) -> Array:
     return np.hstack([matrix[:, :rank], matrix[:, rank:] @ rotation])
 
 
-def _second_order_projection(spools: list[Spool], logged: Array) -> Projection:
+def _second_order_projection(spools: list[Spool], logged: Array, most: int, rescaled: bool) -> Projection:
     rough = rough_whitening(spools, logged)
     (mean0, cov0, chance0), (mean1, cov1, chance1) = (_moments(spool, rough) for spool in spools)
     d, chance = rough.rank, 1.15 * float(np.hypot(chance0, chance1))
-    matrix, ratios = _by_variance_ratio(np.eye(d), [cov0, cov1], chance)
-    rank, groups = d if d <= 8 else min(len(ratios), MAX_RANK), []
+    matrix, ratios = _by_variance_ratio(np.eye(d), [cov0, cov1], chance, rescaled)
+    rank, groups = d if d <= 8 else min(len(ratios), most), []
     shift = (mean1 - mean0) @ matrix[:, rank:]
     surprise = shift @ shift / sum(1 / spool.rows for spool in spools) - len(shift)
     if rank == 0 or surprise > 4 * np.sqrt(2 * len(shift)):
         matrix, rank = _with_leading(matrix, rank, shift[None]), rank + 1
-    if len(ratios) > MAX_RANK and rank < d:
+    if len(ratios) > most and rank < d:
         rest, ratios = _by_variance_ratio(matrix[:, rank:], [cov0, cov1], chance)
         matrix[:, rank:] = rest[:, np.r_[np.argsort(ratios), len(ratios) : d - rank]]
         groups = np.histogram(ratios, 24)[0].tolist()
@@ -137,7 +136,7 @@ def _second_order_projection(spools: list[Spool], logged: Array) -> Projection:
     sizes = np.array([*groups, d - rank - sum(groups)])
     return Projection(logged, centre, rough.matrix @ matrix, rank, sizes[sizes > 0])
 
-# %% ../nbs/22_summaries.ipynb #b0df5ddf
+# %% ../nbs/22_summaries.ipynb #30737fd7
 def _cell_means(spool: Spool, projection: Projection, cells: int = 64) -> Array:
     "The mean of the leftover directions in each cell, in standard errors."
     rank = projection.rank
@@ -171,11 +170,13 @@ def _extended(projection: Projection, vectors: Array) -> Projection:
     return replace(projection, matrix=matrix, rank=projection.rank + len(vectors), groups=sizes[sizes > 0])
 
 
-def learn_projection(spools: list[Spool], logged: Array | None = None) -> Projection:
-    "The summary that tells the two models' draws apart."
+def learn_projection(
+    spools: list[Spool], logged: Array | None = None, most: int = MAX_RANK, rescaled: bool = False
+) -> Projection:
+    "The summary that tells the two models' draws apart, with about `most` directions at most."
     logged = np.zeros(spools[0].head(1).shape[1], bool) if logged is None else logged
-    projection = _second_order_projection(spools, logged)
-    if len(projection.groups) != 1 or projection.rank > MAX_RANK:
+    projection = _second_order_projection(spools, logged, most, rescaled)
+    if len(projection.groups) != 1 or projection.rank > most:
         return projection
     means = np.vstack([_cell_means(spool, projection) for spool in spools])
     _, strength, directions = np.linalg.svd(means, full_matrices=False)

@@ -5,19 +5,19 @@
 # %% auto #0
 __all__ = ['RECIPES', 'allotted', 'require_disk', 'summarised_batches', 'train']
 
-# %% ../nbs/29_training.ipynb #a7f8ed00
+# %% ../nbs/29_training.ipynb #7fc961fc
 import math
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from bayesfc.classifiers import (
+    Schedule,
     Trainer,
     bases_of,
     body_config,
@@ -33,7 +33,7 @@ from .models import describe
 from .networks import Classifier, Learned, Network, summarised
 from .nuisances import NuisanceSummary, nuisance_summary
 from .priors import Array, require_known
-from .simulation import Source, Stored, as_sources, batches, generator, whole_number
+from .simulation import Source, Stored, as_sources, batches, gather, generator, whole_number
 from .spools import Spool
 from .storage import versions
 from .summaries import Sketch, learn_sketch
@@ -82,49 +82,70 @@ def summarised_batches(
     )
     return (summarised(random, draws.data) for draws in batches(source, n, seed, purpose, executor))
 
-# %% ../nbs/29_training.ipynb #d1bf0a33
-def _worthwhile(trainer: Trainer, held: list[Spool]) -> bool:
-    gain, error = loss_gain([bases_of(spool) for spool in held], trainer.on(held))
-    return gain > max(0.002, 3 * error)
+# %% ../nbs/29_training.ipynb #bb80162e
+class _Correction:
+    "The rows for a neural network, prepared only as far as they are needed, and its trainer."
 
+    def __init__(
+        self,
+        data: list[Spool],
+        bases: list[Iterator[Array]],
+        shape: tuple[int, ...],
+        body: Any,
+        loss: Loss,
+        rng: np.random.Generator,
+    ) -> None:
+        "`data` holds the two training spools and then the two held-out ones; `bases` yields the base of each chunk."
+        self.scaler, self.loss, self.rng = learn_scaler(data[:2], whiten=body is None), loss, rng
+        self.body, self.shape = (
+            ("default", self.scaler(data[0].head(1)).shape[1:]) if body is None else (body, shape)
+        )
+        self.pending = [
+            (with_base(self.scaler(chunk), base) for chunk, base in zip(*pair)) for pair in zip(data, bases)
+        ]
+        self.spools, self.held = [Spool(), Spool()], [Spool(chunks) for chunks in self.pending[2:]]
+        self.base, draws = [bases_of(spool) for spool in self.held], data[0].rows + data[1].rows
+        self.trial, self.full = (
+            cosine_schedule(draws, 4, 300, 1200),
+            cosine_schedule(draws, 8, 3000, 5000, checkpoints=12),
+        )
+        self.trainer = Trainer(build(self.body, self.shape, loss, rng), loss, self.full)
 
-def _learn_correction(
-    data: list[Spool],
-    bases: list[Iterator[Array]],
-    shape: tuple[int, ...],
-    body: Any,
-    loss: Loss,
-    rng: np.random.Generator,
-) -> Classifier | None:
-    "`data` holds the two training spools and then the two held-out ones; `bases` yields the base of each chunk."
-    scaler = learn_scaler(data[:2], whiten=body is None)
-    shape = shape if body is not None else (scaler(data[0].head(1)).shape[1],)
-    prepared = [(with_base(scaler(chunk), base) for chunk, base in zip(*pair)) for pair in zip(data, bases)]
-    spools, held = [Spool(), Spool()], [Spool(chunks) for chunks in prepared[2:]]
-    draws, design = data[0].rows + data[1].rows, "default" if body is None else body
-    trial, full = cosine_schedule(draws, 2, 600), cosine_schedule(draws, 6, 5000)
-    trainer = Trainer(build(design, shape, loss, rng), loss, full)
-
-    def prepare(rows: float) -> None:
-        for spool, chunks in zip(spools, prepared):
-            while spool.rows < rows and (chunk := next(chunks, None)) is not None:
+    def fit(self, schedule: Schedule, alone: bool, margin: float) -> tuple[float, list[Array]]:
+        "By how much a fresh network beats the base, less `margin` or three errors, and its weights."
+        for spool, chunks in zip(self.spools, self.pending):
+            while (
+                spool.rows < schedule.steps * schedule.batch / 4 and (chunk := next(chunks, None)) is not None
+            ):
                 spool.append(chunk)
+        rows = [
+            spool.map(lambda chunk: with_base(chunk[:, :-1])) if alone else spool
+            for spool in self.spools + self.held
+        ]
+        self.trainer.model.set_weights(build(self.body, self.shape, self.loss, self.rng).get_weights())
+        weights = self.trainer.fit(rows[:2], rows[2:], schedule, self.rng)
+        gain, error = loss_gain(self.base, self.trainer.on(rows[2:]))
+        return gain - max(margin, 3 * error), weights
 
-    if body is None:
-        prepare(trial.steps * trial.batch / 3)
-        trainer.fit(spools, held, replace(trial, checkpoints=1), rng)
-        if not _worthwhile(trainer, held):
-            return None
-    prepare(full.steps * full.batch)
-    members: list[list[Array]] = []
-    for _ in range(MEMBERS):
-        trainer.model.set_weights(build(design, shape, loss, rng).get_weights())
-        members.append(trainer.fit(spools, held, full, rng))
-        if len(members) == 1 and not _worthwhile(trainer, held):
-            return None
-    return Classifier(body_config(design, math.prod(shape)), list(shape), loss, scaler, members)
+    def learn(self) -> tuple[Classifier | None, bool]:
+        "The ensemble, if it is worth having, and whether it does better without the densities."
+        far = float(np.mean(np.abs(np.concatenate(self.base)) > 7))
+        margins = {False: 0.002} | ({True: 0.002 + 0.1 * far} if far < 0.1 else {})
+        first = self.trial if isinstance(self.body, str) else self.full
+        leads = {alone: self.fit(first, alone, margin)[0] for alone, margin in margins.items()}
+        alone = max(leads, key=lambda key: leads[key])
+        if leads[alone] <= 0:
+            return None, False
+        leads_and_weights = [self.fit(self.full, alone, margins[alone]) for _ in range(MEMBERS)]
+        if np.mean([lead for lead, _ in leads_and_weights]) <= 0:
+            return None, False
+        config, members = (
+            body_config(self.body, math.prod(self.shape)),
+            [weights for _, weights in leads_and_weights],
+        )
+        return Classifier(config, list(self.shape), self.loss, self.scaler, members), alone
 
-
+# %% ../nbs/29_training.ipynb #b9ffc60f
 def _learn_paper(data: list[Spool], loss: Loss, rng: np.random.Generator) -> Classifier:
     shape, schedule = data[0].head(1).shape[1:], paper_schedule(data[0].rows + data[1].rows)
     spools, trainer = (
@@ -133,7 +154,7 @@ def _learn_paper(data: list[Spool], loss: Loss, rng: np.random.Generator) -> Cla
     )
     return Classifier("paper", list(shape), loss, None, [trainer.fit(spools[:2], spools[2:], schedule, rng)])
 
-# %% ../nbs/29_training.ipynb #7657bdb8
+
 RECIPES = ("default", "paper", "densities")
 
 
@@ -166,15 +187,17 @@ def _learn(
         }
     densities, gaussian = learn_density_ratio(reduced[:2], reduced[2:], rng)
     bases = [_base(densities, sketch, spool) for spool in data]
-    classifier = None if recipe == "densities" else _learn_correction(data, bases, shape, body, loss, rng)
+    classifier, alone = (
+        (None, False) if recipe == "densities" else _Correction(data, bases, shape, body, loss, rng).learn()
+    )
     return {
         "sketch": sketch,
-        "densities": densities,
+        "densities": None if alone else densities,
         "classifier": classifier,
         "support": learn_support(gaussian, reduced[2:]),
     }
 
-# %% ../nbs/29_training.ipynb #1cf0cbdf
+# %% ../nbs/29_training.ipynb #89cd5a09
 def train(
     m0: Any,  # the model in the denominator of K: a simulator, or stored draws
     m1: Any,  # the model in the numerator
@@ -202,8 +225,9 @@ def train(
     require_disk(sources, [count for _, count, _ in plans])
     if summary is None and body is None and recipe != "paper":
         summary = nuisance_summary(*(source.model for source in sources))
-    example = np.array(next(sources[0].batches(1, seed, "example", None)).data)
-    example = np.concatenate([example, next(sources[1].batches(1, seed, "example", None)).data])
+    example = np.concatenate(
+        [gather(source, 2, seed, f"example {m}").data for m, (source, _, _) in enumerate(plans)]
+    )
     output = summarised(summary, example)
     if body is not None:
         build(body, output.shape[1:], objective, rng)  # a body that does not fit fails before the simulation

@@ -31,7 +31,7 @@ from .simulation import Source, as_sources, batches, generator, unseen, whole_nu
 from .spools import Spool
 from .training import require_disk
 
-# %% ../nbs/33_validation.ipynb #c98d9e01
+# %% ../nbs/33_validation.ipynb #265a6dd6
 GAIN_THAT_MATTERS = 0.01
 
 
@@ -47,7 +47,7 @@ def examine(spools: list[Spool], log_k: Pair, rng: np.random.Generator) -> tuple
                 role.append(rows[chosen])
         parts.append(roles)
     fits, tunes, tests = ([part[role] for part in parts] for role in range(3))
-    schedule = cosine_schedule(fits[0].rows + fits[1].rows, epochs=3, most_steps=2000)
+    schedule = cosine_schedule(fits[0].rows + fits[1].rows, epochs=3, fewest=300, most=2000, checkpoints=4)
     trainer = Trainer(build("default", (tests[0].head(1).shape[1] - 1,), Loss(), rng), Loss(), schedule)
     trainer.fit(fits, tunes, schedule, rng)
     return loss_gain([bases_of(spool) for spool in tests], trainer.on(tests))

@@ -1,0 +1,132 @@
+"""The default network on the problems with exact answers, beside BayesFlow."""
+
+import numpy as np
+from common import bayesflow, main, rms, timed, write_table
+
+import bayesfc as bf
+from bayesfc.parallel import tensorflow_and_keras
+from bayesfc.suite import PROBLEMS
+
+SEEDS, DRAWS, TEST = (0, 1, 2), 500_000, 2000
+LEVELS = [bf.sigma(level) for level in (2, 3, 5)]
+
+
+def marked_draws(problem, of_m1=TEST):
+    data = np.vstack(
+        [bf.simulate(problem.m0, TEST, seed=100).data, bf.simulate(problem.m1, of_m1, seed=101).data]
+    )
+    return data, problem.exact(data)
+
+
+def error(found, exact):
+    """The RMS error over equally many draws of each model, for ln K in -20 to 20."""
+    found, exact = found[: 2 * TEST], exact[: 2 * TEST]
+    return rms((found - exact)[np.abs(exact) < 20])
+
+
+def forecast_pulls(net, problem, found, exact, seed):
+    """A default forecast's distance from the truth, in its own errors, at each threshold that is ever reached."""
+    ours, large = (
+        bf.forecast(net, problem.m1, seed=seed),
+        bf.forecast(net, problem.m1, 400_000, seed=seed + 200),
+    )
+    # The truth is a larger forecast, corrected by the verdicts that the exact ln K changes.
+    truths = [large.probability(c).value + c(exact[TEST:]).mean() - c(found[TEST:]).mean() for c in LEVELS]
+    answers = [ours.probability(c) for c in LEVELS]
+    return [(p.value - truth) / p.error for p, truth in zip(answers, truths) if truth > 1e-3]
+
+
+def suite():
+    tensorflow_and_keras()
+    rows, honesty, speeds = [], [], []
+    for name, make in PROBLEMS.items():
+        problem, rules = make(), ["cross_entropy", "leaky_exponential"]
+        data, exact = marked_draws(problem, of_m1=20_000)
+        runs, inside, pulls = [], [], []
+        for seed in SEEDS:
+            draws = [
+                bf.simulate(model, DRAWS, 2 * seed + m).data
+                for m, model in enumerate((problem.m0, problem.m1))
+            ]
+            net, seconds = timed(bf.train, *draws, n=DRAWS, seed=seed)
+            value, claimed, _ = net.estimate(data, check=False)
+            rate = 100_000 / timed(net, draws[1][:100_000])[1]
+            peers = bayesflow(draws, data[: 2 * TEST], rules, seed)
+            errors = {rule: error(peer["log_k"], exact) for rule, peer in peers.items()}
+            best = min(errors, key=errors.get)
+            rules = [
+                rule for rule in rules if errors[rule] < 1.3 * errors[best]
+            ]  # a clear loser is not run again
+            runs.append(
+                [
+                    error(value, exact),
+                    errors[best],
+                    seconds,
+                    peers[best]["seconds"],
+                    rate,
+                    peers[best]["rate"],
+                ]
+            )
+            inside.append(
+                (np.abs(value - exact) < 2 * claimed)[: 2 * TEST][np.abs(exact[: 2 * TEST]) < 20].mean()
+            )
+            pulls += forecast_pulls(net, problem, value, exact, seed)
+        each, mean = np.transpose(runs), np.mean(runs, axis=0).tolist()
+        ours, theirs = (", ".join(f"{e:.3f}" for e in each[i]) for i in (0, 1))
+        label = {"problem": name.replace("_", " ")}
+        rows.append(
+            {
+                **label,
+                "bayesfc error": ours,
+                "BayesFlow error": theirs,
+                "ratio": mean[1] / mean[0],
+                "bayesfc s": mean[2],
+                "BayesFlow s": mean[3],
+            }
+        )
+        within = f"{np.sum(np.abs(pulls) < 2)} of {len(pulls)}"
+        honesty.append(
+            {
+                **label,
+                "ln K within 2 errors": f"{np.mean(inside):.0%}",
+                "probabilities within 2 errors": within,
+                "their RMS pull": rms(pulls),
+            }
+        )
+        speeds.append(
+            {**label, "bayesfc rows/s": mean[4], "BayesFlow rows/s": mean[5], "ratio": mean[4] / mean[5]}
+        )
+        for table, content in [("suite", rows), ("honesty", honesty), ("inference", speeds)]:
+            write_table(table, content)
+
+
+def draws():
+    rows = []
+    for name, make in PROBLEMS.items():
+        problem = make()
+        data, exact = marked_draws(problem)
+        nets = {f"{n:,} draws": bf.train(problem.m0, problem.m1, n=n) for n in (10**4, 10**5, 10**6)}
+        rows.append(
+            {
+                "problem": name.replace("_", " "),
+                **{key: error(net(data, check=False), exact) for key, net in nets.items()},
+            }
+        )
+    write_table("draws", rows)
+
+
+def time_series():
+    problem, n = PROBLEMS["time_series"](), 3_000_000
+    data, exact = marked_draws(problem)
+    runs = [timed(bf.train, problem.m0, problem.m1, n=n, seed=seed) for seed in SEEDS]
+    write_table(
+        "time_series",
+        [
+            {"seed": s, "draws": n, "error": error(net(data), exact), "seconds": t}
+            for s, (net, t) in zip(SEEDS, runs)
+        ],
+    )
+
+
+if __name__ == "__main__":
+    main(suite, draws, time_series)

@@ -1,0 +1,115 @@
+import numpy as np
+import pytest
+from problems import rms, tilt_log_k, tilt_models
+from scipy import special, stats
+
+import bayesfc as bf
+from bayesfc import suite
+
+T = np.linspace(0, 1, 30)
+
+
+def test_linear_gaussian_models_have_a_closed_form():
+    m0, m1 = tilt_models()
+    data = bf.simulate(m1, 50).data
+    result = bf.reference(m0, m1).estimate(data)
+    np.testing.assert_allclose(result.value, tilt_log_k(data), atol=1e-9)
+    assert not result.error.any()
+
+
+def test_the_bump_matches_quadrature_within_its_errors():
+    noise, problem = bf.GaussianNoise(1, 50), suite.bump()
+    shape = bf.Signal(
+        lambda amp, mu: amp[:, None] * np.exp(-50 * (suite.X - mu[:, None]) ** 2),
+        amp=bf.LogUniform(0.1, 10),
+        mu=bf.Uniform(-1, 1),
+    )
+    data = bf.simulate(problem.m1, 400).data
+    value, error, _ = bf.reference(noise, shape + noise).estimate(data)
+    assert rms(value - problem.exact(data)) < 0.03
+    assert np.mean(np.abs(value - problem.exact(data)) < 2 * error + 1e-3) > 0.9
+
+
+def test_very_loud_signals_are_refined():
+    # A SciPy prior hides the closed form from the integrator, but not from us.
+    noise, basis = bf.GaussianNoise(1, 30), np.vander(T, 3).T
+    wide = stats.norm(0, 300)
+    m1 = bf.Signal(lambda a, b, c: np.column_stack([a, b, c]) @ basis, a=wide, b=wide, c=wide) + noise
+    data = bf.simulate(m1, 6).data
+    exact = stats.multivariate_normal(cov=np.eye(30) + 300**2 * basis.T @ basis).logpdf(
+        data
+    ) - stats.norm.logpdf(data).sum(axis=1)
+    value, error, _ = bf.reference(noise, m1).estimate(data)
+    assert (np.abs(value - exact) < 4 * error).all() and error.max() < 0.1
+
+
+def test_an_integral_that_cannot_converge_is_refused_only_near_a_verdict():
+    noise = bf.GaussianNoise(1, 30)
+
+    def chaos(a, b):
+        return 5 * np.sin(np.outer(1e6 * a, 1 + T) + np.outer(1e6 * b, T**2) * 30)
+
+    rough = bf.Signal(chaos, a=bf.Uniform(0, 1), b=bf.Uniform(0, 1)) + noise
+    data = 5 * np.sign(np.random.default_rng(0).normal(size=30))
+    with pytest.raises(ValueError, match="could change a verdict"):
+        bf.reference(rough, rough)(data)
+    assert bf.reference(noise, rough).estimate(data).error[0] > 1
+
+
+def test_a_constraint_renormalises_the_prior():
+    noise = bf.GaussianNoise(1, 30)
+    cut = (bf.Signal(lambda a: a[:, None] * T, a=bf.Uniform(-2, 2)) + noise).where(lambda a: a > 1)
+    narrow = bf.Signal(lambda a: a[:, None] * T, a=bf.Uniform(1, 2)) + noise
+    data = bf.simulate(cut, 20).data
+    assert np.abs(bf.reference(narrow, cut)(data)).max() < 0.02
+    value, error, _ = bf.nested(narrow, cut, live_per_dim=200).estimate(data[0])
+    assert abs(value[0]) < 3.5 * error[0]
+
+
+def box_evidence(data, basis, low, high):
+    """ln Z of a linear model with uniform priors, from SciPy's multivariate normal distribution function."""
+    cov = np.linalg.inv(basis @ basis.T)
+    best = cov @ basis @ data
+    mass = stats.multivariate_normal(best, cov, seed=0).cdf(high, lower_limit=low)
+    volume = np.linalg.slogdet(2 * np.pi * cov)[1] / 2 - np.log(high - low).sum()
+    return stats.norm.logpdf(data - best @ basis).sum() + volume + np.log(mass)
+
+
+def test_the_edges_of_a_nuisance_prior_are_counted():
+    basis, line = np.vander(T, 3, increasing=True).T, np.exp(-20 * (T - 0.5) ** 2)
+    low, high = np.array([-1e5, -3, -2]), np.array([1e5, 3, 2.0])
+    priors = {name: bf.Uniform(a, b) for name, a, b in zip("abc", low, high)}
+    m0 = bf.Nuisance(lambda a, b, c: np.column_stack([a, b, c]) @ basis, **priors) + bf.GaussianNoise(1, 30)
+    m1 = bf.Signal(lambda: 2 * line) + m0
+    data = bf.simulate(m1, 12).data
+    exact = [
+        box_evidence(row - 2 * line, basis, low, high) - box_evidence(row, basis, low, high) for row in data
+    ]
+    assert rms(bf.reference(m0, m1)(data) - exact) < 0.05
+
+
+def test_a_curved_nuisance_outside_21_cm_gets_an_exact_answer_and_a_good_network():
+    """A line on a decaying baseline. The level is linear, so a grid over the rest is exact."""
+    line = np.exp(-100 * (T - 0.4) ** 2)
+    baseline = bf.Nuisance(
+        lambda level, rate: level[:, None] * np.exp(-rate[:, None] * T),
+        level=bf.Gaussian(1e5, 1e4),
+        rate=bf.Uniform(1, 4),
+    )
+    m0 = baseline + bf.GaussianNoise(1, 30)
+    m1 = bf.Signal(lambda amp: amp[:, None] * line, amp=bf.Gaussian(0, 2)) + m0
+    data, params = bf.simulate(m1, 60, seed=1)
+
+    def evidence(row, rate, width):
+        shapes = np.exp(-np.outer(rate + np.linspace(-2e-3, 2e-3, 801), T))
+        modes = np.stack([1e4 * shapes, width * line + 0 * shapes], axis=2)
+        precision, residual = modes.transpose(0, 2, 1) @ modes + np.eye(2), (row - 1e5 * shapes)[..., None]
+        best = np.linalg.solve(precision, modes.transpose(0, 2, 1) @ residual)
+        chi2 = ((residual - modes @ best) ** 2).sum(axis=(1, 2)) + (best**2).sum(axis=(1, 2))
+        return special.logsumexp(-(chi2 + np.linalg.slogdet(precision)[1]) / 2)
+
+    exact = np.array(
+        [evidence(row, rate, 2) - evidence(row, rate, 0) for row, rate in zip(data, params["rate"])]
+    )
+    assert rms(bf.reference(m0, m1)(data) - exact) < 0.05
+    assert rms((bf.train(m0, m1, n=50_000, recipe="densities")(data) - exact)[exact < 20]) < 0.4
