@@ -12,7 +12,7 @@ __all__ = ['Condition', 'Draws', 'Estimate', 'Fixed', 'Forecast', 'Gaussian', 'G
            'read_observations', 'reference', 'required', 'sigma', 'signal_bands', 'simulate', 'stream_probability',
            'sweep', 'train', 'validate', 'workers']
 
-# %% ../nbs/47_interface.ipynb #58c46cdf
+# %% ../nbs/47_interface.ipynb #0cefb3ac
 from .baselines import fiducial, fisher, plot_baselines
 from .comparisons import compare
 from .conditions import Condition, inconclusive, jeffreys, log_k_above, posterior_above, sigma
@@ -35,11 +35,13 @@ from .tallies import Probability
 from .training import train
 from .validation import Validation, validate
 
-# %% ../nbs/47_interface.ipynb #561c47c7
+# %% ../nbs/47_interface.ipynb #51008cbf
 _all_ = [
-    "Condition", "Draws", "Estimate", "Fixed", "Forecast", "Gaussian", "GaussianNoise", "LikelihoodModel", "LogUniform",
-    "Model", "ModelChoice", "Network", "Nuisance", "Probability", "Signal", "TruncatedGaussian", "Uniform", "Validation",
-    "WeightedSamples", "compare", "data_folder", "fiducial", "fisher", "forecast", "inconclusive", "jeffreys", "load", "log_k_above", "nested",
-    "one_at_a_time", "plot_baselines", "plot_conditional", "plot_curve", "plot_triangle", "posterior", "posterior_above", "predictive_odds",
-    "read_draws", "read_observations", "reference", "required", "sigma", "signal_bands", "simulate", "stream_probability", "sweep", "train", "validate", "workers",
+    "Condition", "Draws", "Estimate", "Fixed", "Forecast", "Gaussian", "GaussianNoise", "LikelihoodModel",
+    "LogUniform", "Model", "ModelChoice", "Network", "Nuisance", "Probability", "Signal",
+    "TruncatedGaussian", "Uniform", "Validation", "WeightedSamples", "compare", "data_folder", "fiducial",
+    "fisher", "forecast", "inconclusive", "jeffreys", "load", "log_k_above", "nested", "one_at_a_time",
+    "plot_baselines", "plot_conditional", "plot_curve", "plot_triangle", "posterior", "posterior_above",
+    "predictive_odds", "read_draws", "read_observations", "reference", "required", "sigma", "signal_bands",
+    "simulate", "stream_probability", "sweep", "train", "validate", "workers",
 ]  # fmt: skip

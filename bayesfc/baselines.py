@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Fiducial', 'fiducial', 'fisher', 'plot_baselines']
 
-# %% ../nbs/37_baselines.ipynb #94fe8172
+# %% ../nbs/37_baselines.ipynb #da643035
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -18,7 +18,7 @@ from .models import Model, gaussian_noise_of
 from .plots import BLUE, GREEN, GREY, ORANGE, new_axes, plain
 from .priors import Array, Fixed, Gaussian, Prior, require_known
 
-# %% ../nbs/37_baselines.ipynb #52c61d14
+# %% ../nbs/37_baselines.ipynb #00f79f68
 class Fiducial(NamedTuple):
     "The forecast for one sky."
 
@@ -43,7 +43,7 @@ def fiducial(
     log_k = estimate_draws(estimator, model.mean(_point(model, at), 1)).value[0]
     return Fiducial(float(log_k), forecast(estimator, model.with_priors(**at), n, seed))
 
-# %% ../nbs/37_baselines.ipynb #80a4a0b5
+# %% ../nbs/37_baselines.ipynb #a3c8b841
 def _require_nested(m0: Model, m1: Model, null: Mapping[str, float]) -> None:
     require_known(null, m1.priors.beliefs)
     params = {
@@ -106,7 +106,7 @@ def fisher(
     log_posterior = -(offset @ np.linalg.solve(cov, offset) + np.linalg.slogdet(2 * np.pi * cov)[1]) / 2
     return float(log_prior - log_posterior + np.log(width[chosen]).sum())
 
-# %% ../nbs/37_baselines.ipynb #e30aaa20
+# %% ../nbs/37_baselines.ipynb #5b193eeb
 def plot_baselines(
     fc: Forecast, one_sky: Fiducial, fisher_log_k: float, condition: Any, ax: Any = None
 ) -> Any:

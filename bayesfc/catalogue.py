@@ -5,13 +5,13 @@
 # %% auto #0
 __all__ = ['STARTER_MODELS', 'STARTER', 'DEMO', 'BUILT_IN', 'new_study']
 
-# %% ../nbs/41_catalogue.ipynb #2cc5e751
+# %% ../nbs/41_catalogue.ipynb #c2c8f5d3
 from pathlib import Path
 
 from .priors import require_known
 from .storage import PathLike
 
-# %% ../nbs/41_catalogue.ipynb #a697390c
+# %% ../nbs/41_catalogue.ipynb #21051d33
 STARTER_MODELS = '''"""The two models of this study. Any function simulate(n, rng) that returns n rows is a model too."""
 
 import numpy as np
@@ -64,7 +64,7 @@ sigma = [2, 3, 5]
 # target = 0.5
 """
 
-# %% ../nbs/41_catalogue.ipynb #5ce3f49b
+# %% ../nbs/41_catalogue.ipynb #1efc8747
 def _paper(title: str, arguments: str, training: str) -> str:
     return f"""format = 1
 title = "{title}"
@@ -127,7 +127,7 @@ BUILT_IN = {
     ),
 }
 
-# %% ../nbs/41_catalogue.ipynb #aae8bfcc
+# %% ../nbs/41_catalogue.ipynb #f1f0f12c
 def new_study(folder: PathLike, start_from: str | None = None) -> Path:
     "Write a study to edit into `folder`, and return its file. Nothing is overwritten."
     require_known(filter(None, [start_from]), BUILT_IN, "built-in study")

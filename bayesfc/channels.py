@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['GRID', 'KNOTS', 'ChannelView', 'learn_channels', 'learn_detrended_channels', 'ChannelShapes', 'Channels']
 
-# %% ../nbs/24_channels.ipynb #55d6bff2
+# %% ../nbs/24_channels.ipynb #744db5b3
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -17,7 +17,7 @@ from .mixtures import Family, Mixture
 from .priors import Array
 from .spools import Spool
 
-# %% ../nbs/24_channels.ipynb #24e30d72
+# %% ../nbs/24_channels.ipynb #313fbaed
 @dataclass(frozen=True)
 class ChannelView:
     "Each channel standardised, beside its square or, for counts, its log factorial."
@@ -58,7 +58,7 @@ def _lattice(values: Array) -> tuple[float, float]:
     plausibly_from_zero = 0 <= levels[0] / step < 10 * ((values - levels[0]) / step).var()
     return step, 0.0 if plausibly_from_zero else levels[0]
 
-# %% ../nbs/24_channels.ipynb #8177ee80
+# %% ../nbs/24_channels.ipynb #605bb29a
 GRID = 64
 
 
@@ -76,7 +76,8 @@ def learn_channels(spools: list[Spool], columns: Array) -> tuple[ChannelView, Ar
         np.maximum(ends.min(axis=(0, 1)) - 3 * step, np.where(step > 0, origin, -np.inf)),
         ends.max(axis=(0, 1)) + 3 * step,
     )
-    u = 2 * np.sinh(np.linspace(*np.arcsinh(view.pair(np.array([lowest, highest]))[0] / 2), GRID))
+    first, last = np.arcsinh(view.pair(np.array([lowest, highest]))[0] / 2)
+    u = 2 * np.sinh(np.linspace(first, last, GRID))
     widths = np.gradient(u, axis=0)
     # Few enough counts are summed exactly; more are integrated like a continuous value.
     every_count, few = lowest + step * np.arange(GRID)[:, None], highest - lowest < step * GRID
@@ -86,7 +87,7 @@ def learn_channels(spools: list[Spool], columns: Array) -> tuple[ChannelView, Ar
         [np.where(step > 0, exact[0], u), np.where(step > 0, exact[1], u * u / 2), log_widths]
     )
 
-# %% ../nbs/24_channels.ipynb #1c7908ad
+# %% ../nbs/24_channels.ipynb #329082f6
 def learn_detrended_channels(spools: list[Spool], columns: Array) -> tuple[ChannelView, Array] | None:
     "As `learn_channels`, after removing the strong modes that both models share, if there are any."
     samples = [spool.head(10_000)[:, columns] for spool in spools]
@@ -108,7 +109,7 @@ def learn_detrended_channels(spools: list[Spool], columns: Array) -> tuple[Chann
     )
     return replace(view, detrend=detrend), grid
 
-# %% ../nbs/24_channels.ipynb #ef8dcaf6
+# %% ../nbs/24_channels.ipynb #6755dedf
 KNOTS = np.array([-4.0, -1.5, 0.0, 1.5, 4.0])
 
 
@@ -166,7 +167,7 @@ class ChannelShapes:
             weights, value = weights + step, new_value
         return weights
 
-# %% ../nbs/24_channels.ipynb #f29d1be8
+# %% ../nbs/24_channels.ipynb #28e72f21
 @dataclass(frozen=True)
 class Channels(ChannelShapes, Family):
     "Components in which the channels are independent."

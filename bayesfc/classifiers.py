@@ -6,7 +6,7 @@
 __all__ = ['BLOCK', 'paper_body', 'default_body', 'make_body', 'body_config', 'Scaler', 'learn_scaler', 'build', 'compiled',
            'Schedule', 'paper_schedule', 'cosine_schedule', 'Trainer', 'with_base', 'bases_of']
 
-# %% ../nbs/26_classifiers.ipynb #a745882e
+# %% ../nbs/26_classifiers.ipynb #e8e13b28
 import json
 import math
 from collections.abc import Callable
@@ -22,7 +22,7 @@ from .simulation import seeded_globals
 from .spools import Spool
 from .summaries import rough_whitening
 
-# %% ../nbs/26_classifiers.ipynb #4b854d33
+# %% ../nbs/26_classifiers.ipynb #ce4a628e
 def paper_body(size: int) -> Any:
     "The network of the paper, up to its last hidden layer."
     keras = tensorflow_and_keras()[1]
@@ -71,7 +71,7 @@ def body_config(body: Any, size: int) -> str:
     layer = body if isinstance(body, keras.Layer) else make_body(body, size)
     return json.dumps(keras.saving.serialize_keras_object(layer), default=repr)
 
-# %% ../nbs/26_classifiers.ipynb #6904bf8c
+# %% ../nbs/26_classifiers.ipynb #b4358b20
 @dataclass(frozen=True)
 class Scaler:
     "Brings the data to a scale that suits a neural network."
@@ -105,7 +105,7 @@ def _spread(sample: Array) -> Array:
     spread = np.where(high > low, (high - low) / 2, (sample - sample[0]).std(axis=0))
     return np.where(spread > 0, spread, np.inf)
 
-# %% ../nbs/26_classifiers.ipynb #4b902900
+# %% ../nbs/26_classifiers.ipynb #148c7a48
 def build(body: Any, shape: tuple[int, ...], loss: Loss, rng: np.random.Generator) -> Any:
     "A Keras model from rows of (data, base) to ln K."
     keras = tensorflow_and_keras()[1]
@@ -120,7 +120,7 @@ def build(body: Any, shape: tuple[int, ...], loss: Loss, rng: np.random.Generato
         if not bare:
             hint = ops.clip(base, -30, 30) / 5
             hidden = ops.concatenate([hidden, hint, ops.tanh(hint), ops.abs(hint)], axis=1)
-        output = keras.layers.Dense(1, kernel_initializer="glorot_uniform" if bare else "zeros")(hidden)
+        output = keras.layers.Dense(1, kernel_initializer="zeros")(hidden)
         return keras.Model(rows, base + loss.log_k(output))
 
 
@@ -133,7 +133,7 @@ def compiled(model: Any) -> Callable[[Array], Array]:
         [run(tf.constant(rows[i : i + 8192])).numpy()[:, 0] for i in range(0, len(rows), 8192)], dtype=float
     )
 
-# %% ../nbs/26_classifiers.ipynb #1a6bfbb5
+# %% ../nbs/26_classifiers.ipynb #17ab7e6a
 @dataclass(frozen=True)
 class Schedule:
     "How long and how fast to train."
@@ -158,7 +158,7 @@ def cosine_schedule(draws: int, epochs: int, fewest: int, most: int, checkpoints
         steps, batch, checkpoints, lambda step: 2e-3 * (1 + math.cos(math.pi * step / steps)), 0.1
     )
 
-# %% ../nbs/26_classifiers.ipynb #474a5864
+# %% ../nbs/26_classifiers.ipynb #b255b599
 BLOCK = 50
 
 
@@ -170,7 +170,7 @@ class Trainer:
         self.model, self.loss, self.predict = model, loss, compiled(model)
         self.optimizer = keras.optimizers.Adam(1e-3, weight_decay=schedule.decay or None)
         self.optimizer.build(model.trainable_variables)
-        labels = np.repeat(np.float32([0, 1]), schedule.batch // 2)
+        labels = np.repeat(np.array([0, 1], np.float32), schedule.batch // 2)
 
         def step(index: Any, first: Any, second: Any) -> tuple[Any, Any, Any]:
             with tf.GradientTape() as tape:

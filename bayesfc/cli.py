@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['MISTAKE', 'VALIDATION_FAILED', 'INTERRUPTED', 'main']
 
-# %% ../nbs/48_cli.ipynb #4e91e9ac
+# %% ../nbs/48_cli.ipynb #f6b8d6ce
 import argparse
+import io
 import logging
 import os
 import shlex
@@ -26,7 +27,7 @@ from .conditions import posterior_above
 from .files import read_observations
 from .parallel import workers
 
-# %% ../nbs/48_cli.ipynb #6aeb0f24
+# %% ../nbs/48_cli.ipynb #5204f6a2
 MISTAKE, VALIDATION_FAILED, INTERRUPTED = 2, 3, 130
 
 
@@ -76,7 +77,7 @@ def _run(options: argparse.Namespace) -> int:
     print(*filter(None, lines), f"Report: {Path(out, 'report.html')}", sep="\n")
     return 0 if results["validation"]["passed"] else VALIDATION_FAILED
 
-# %% ../nbs/48_cli.ipynb #bac70dce
+# %% ../nbs/48_cli.ipynb #e5321956
 def _evaluate(options: argparse.Namespace) -> int:
     from bayesfc.runs import load_study_network
 
@@ -135,7 +136,7 @@ def _parser() -> argparse.ArgumentParser:
         command.set_defaults(action=action)
     return parser
 
-# %% ../nbs/48_cli.ipynb #67d223b6
+# %% ../nbs/48_cli.ipynb #9719cd0f
 def main(arguments: Sequence[str] | None = None) -> int:
     "Run the command line, and return its exit status."
     options = _parser().parse_args(arguments)
@@ -144,6 +145,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
     os.environ.setdefault("MPLBACKEND", "agg")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a terminal that cannot show "±" still gets the answer
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         return int(options.action(options))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['BANDS', 'DETECTIONS', 'Comparison', 'compare']
 
-# %% ../nbs/32_comparisons.ipynb #c58aae6c
+# %% ../nbs/32_comparisons.ipynb #c27c70b7
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -22,7 +22,7 @@ from .plots import BLUE, GREY, new_axes
 from .priors import Array
 from .simulation import require_finite
 
-# %% ../nbs/32_comparisons.ipynb #6a7ea821
+# %% ../nbs/32_comparisons.ipynb #042df0be
 BANDS = [-np.inf, -20, -3, 3, 20, 100, np.inf]
 DETECTIONS = (sigma(3), sigma(5))
 
@@ -48,14 +48,12 @@ class Comparison:
 
     def _verdicts(self, condition: Condition) -> dict[str, Any]:
         ours, theirs = condition(self.log_k), condition(self.reference)
-        extra, missed, level = (
-            (ours & ~theirs).sum(),
-            (theirs & ~ours).sum(),
-            FALSE_FAILURE / (2 * len(self.conditions)),
-        )
+        # A reference value that has not converged can neither convict nor vouch.
+        sure, level = self.reference_error < 1, FALSE_FAILURE / (2 * len(self.conditions))
+        extra, missed = (sure & ours & ~theirs).sum(), (sure & theirs & ~ours).sum()
         shift = (extra - missed) / len(ours)
         biased = abs(shift) > 0.01 and binomial_p_value(extra, extra + missed, np.array(0.5)) < level
-        near = (condition(self.reference - 3) != theirs) | (condition(self.reference + 3) != theirs)
+        near = sure & ((condition(self.reference - 3) != theirs) | (condition(self.reference + 3) != theirs))
         errors = (self.log_k - self.reference)[near]
         scattered = (
             near.any()
@@ -93,7 +91,7 @@ class Comparison:
     def __repr__(self) -> str:
         return f"{self.bands.round(2)}\n\n{self.verdicts.round(3).to_string()}"
 
-# %% ../nbs/32_comparisons.ipynb #dc232d72
+# %% ../nbs/32_comparisons.ipynb #00e5d958
 def _values(source: Any, data: ArrayLike | None, what: str) -> tuple[Array, Array]:
     if callable(source):
         if data is None:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Condition', 'as_condition', 'log_k_above', 'sigma', 'posterior_above', 'jeffreys', 'inconclusive']
 
-# %% ../nbs/10_conditions.ipynb #5cac54e1
+# %% ../nbs/10_conditions.ipynb #996c069f
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from scipy import special
 
 from .priors import Array, require_known
 
-# %% ../nbs/10_conditions.ipynb #1281c4d0
+# %% ../nbs/10_conditions.ipynb #c48fe020
 @dataclass(frozen=True)
 class Condition:
     "A yes-or-no question about ln K. Combine them with `&`, `|` and `~`."
@@ -70,7 +70,7 @@ def log_k_above(threshold: float, name: str = "") -> Condition:
     label = f"{name}: ln K > {threshold:.3f}" if name else f"ln K > {threshold:g}"
     return Condition(lambda log_k: log_k > threshold, label, float(threshold))
 
-# %% ../nbs/10_conditions.ipynb #ff18f204
+# %% ../nbs/10_conditions.ipynb #07cdfa2f
 def sigma(level: float, convention: str = "odds") -> Condition:
     "A detection at `level` sigma, by the paper's convention ('odds') or by 'sellke'."
     require_known([convention], ["odds", "sellke"], "convention")
@@ -87,7 +87,7 @@ def sigma(level: float, convention: str = "odds") -> Condition:
         -1 - log_p - math.log(-log_p), f"{level:g} sigma (two-sided p, Sellke: K > -1/(e p ln p))"
     )
 
-# %% ../nbs/10_conditions.ipynb #e07e2f91
+# %% ../nbs/10_conditions.ipynb #50009816
 def posterior_above(probability: float, prior: float = 0.5) -> Condition:
     "The posterior probability of M1 exceeds `probability`, when its prior probability is `prior`."
     if not (0 < probability < 1 and 0 < prior < 1):

@@ -6,7 +6,7 @@
 __all__ = ['FALSE_FAILURE', 'SHIFT_THAT_MATTERS', 'PROBABILITY_EDGES', 'LOG_K_EDGES', 'binomial_p_value', 'coverage_table',
            'false_alarm_table', 'Coverage', 'coverage']
 
-# %% ../nbs/31_coverage.ipynb #9e5e06a6
+# %% ../nbs/31_coverage.ipynb #c6488373
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -19,7 +19,7 @@ from .losses import Pair
 from .plots import BLUE, GREY, ORANGE, new_axes
 from .priors import Array
 
-# %% ../nbs/31_coverage.ipynb #8eecfd2b
+# %% ../nbs/31_coverage.ipynb #5c035b7c
 FALSE_FAILURE = 5e-4
 SHIFT_THAT_MATTERS = 0.25
 PROBABILITY_EDGES = special.logit(np.linspace(0, 1, 21))
@@ -62,7 +62,7 @@ def coverage_table(log_k: Pair, edges: Array) -> pd.DataFrame:
         {**columns, "shift": shift, "shift_error": error, "p_value": p_value, "failed": failed}
     )
 
-# %% ../nbs/31_coverage.ipynb #7f0a40f8
+# %% ../nbs/31_coverage.ipynb #0138d3f0
 def false_alarm_table(log_k: Pair, thresholds: Array) -> pd.DataFrame:
     "At each threshold in ln K, the null draws that pass it, the number predicted, and the bound."
     thresholds, n = np.unique(thresholds), len(log_k[0])
@@ -86,7 +86,7 @@ def false_alarm_table(log_k: Pair, thresholds: Array) -> pd.DataFrame:
     columns = {"seen": seen, "predicted": n * rate, "bound": n * bound, "failed": off | over}
     return pd.DataFrame(columns, index=pd.Index(thresholds, name="ln K threshold"))
 
-# %% ../nbs/31_coverage.ipynb #5d7fe611
+# %% ../nbs/31_coverage.ipynb #03ede3a2
 @dataclass(frozen=True, eq=False)
 class Coverage:
     "The coverage test in both binnings, and the false alarms."

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['quick_network', 'Requirement', 'Sweep', 'checked_designs', 'sweep', 'required']
 
-# %% ../nbs/36_design.ipynb #7e772529
+# %% ../nbs/36_design.ipynb #14c3c786
 import itertools
 import threading
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
@@ -24,13 +24,13 @@ from .conditions import Condition, as_condition
 from .forecasts import stream_probability
 from .models import Model, has_gaussian_likelihood
 from .parallel import ordered_map, progress
-from .plots import BLUE, new_axes, plain
+from .plots import BLUE, GREEN, GREY, ORANGE, new_axes, plain
 from .priors import Array
 from .simulation import as_sources, digest
 from .tallies import Probability
 from .training import train
 
-# %% ../nbs/36_design.ipynb #fa88cde7
+# %% ../nbs/36_design.ipynb #2f884409
 class _SignalMemory:
     "Remembers what signal functions returned."
 
@@ -84,7 +84,7 @@ class _Judge:
         m0, m1 = map(self.memory.sharing, self.make_models(**settings))
         return stream_probability(self.method(m0, m1), m1, self.condition, self.n, self.seed)
 
-# %% ../nbs/36_design.ipynb #b95894ec
+# %% ../nbs/36_design.ipynb #2973d7cc
 class Requirement(NamedTuple):
     "The setting that just meets a target."
 
@@ -115,7 +115,7 @@ def _crossing(x: Array, p: Array, error: Array, target: float) -> Requirement:
         else Requirement(float(curved), spread)
     )
 
-# %% ../nbs/36_design.ipynb #9d40a882
+# %% ../nbs/36_design.ipynb #4ff0abe4
 @dataclass(frozen=True, eq=False)
 class Sweep:
     "The chance of success of each design."
@@ -150,26 +150,29 @@ class Sweep:
 
     def plot(self, ax: Any = None) -> Any:
         "The chance against the first setting, with one line for each value of the others."
+        from matplotlib.ticker import LogLocator, NullFormatter
+
         ax, (first, *others) = new_axes(ax), self.settings
         numeric = self.table[first].dtype.kind in "iuf"
         groups = self.table.groupby(others, sort=False) if others else [((), self.table)]
-        for (values, rows), marker in zip(groups, itertools.cycle("os^vD")):
+        for (values, rows), marker, colour in zip(
+            groups, itertools.cycle("os^vD"), itertools.cycle([BLUE, ORANGE, GREEN, GREY])
+        ):
             rows, label = (
                 rows.sort_values(first) if numeric else rows,
                 ", ".join(f"{k} = {v}" for k, v in zip(others, values)),
             )
             x = rows[first] if numeric else rows[first].map(plain)
             ax.errorbar(
-                x,
-                rows["probability"],
-                rows["error"],
-                marker=marker,
-                ms=3,
-                label=plain(label),
-                color=None if others else BLUE,
+                x, rows["probability"], rows["error"], marker=marker, ms=3, label=plain(label), color=colour
             )
         if numeric and 0 < 8 * self.table[first].min() < self.table[first].max():
             ax.set_xscale("log")
+            ax.xaxis.set(
+                major_locator=LogLocator(subs=(1, 3)),
+                major_formatter="{x:g}",
+                minor_formatter=NullFormatter(),
+            )
         if others:
             ax.legend(fontsize=8)
         ax.set(xlabel=plain(first), ylabel="probability", ylim=(0, 1.02))
@@ -179,7 +182,7 @@ class Sweep:
     def __repr__(self) -> str:
         return f"{self.condition}\n{self.table.round(4).to_string(index=False)}"
 
-# %% ../nbs/36_design.ipynb #818eafec
+# %% ../nbs/36_design.ipynb #d72fbc78
 def checked_designs(
     make_models: Callable[..., Sequence[Any]], settings: Mapping[str, Iterable[Any]]
 ) -> list[dict[str, Any]]:

@@ -5,12 +5,12 @@
 # %% auto #0
 __all__ = ['HOST', 'ORIGINS', 'DataUnavailable', 'address', 'data_folder']
 
-# %% ../nbs/46_downloads.ipynb #157c42f9
+# %% ../nbs/46_downloads.ipynb #d25f66a0
 import os
 from collections.abc import Iterable
 from pathlib import Path
 
-# %% ../nbs/46_downloads.ipynb #5d85c629
+# %% ../nbs/46_downloads.ipynb #3fed04f0
 HOST = "https://raw.githubusercontent.com"
 _FORECASTS = "ThomasGesseyJones/FullyBayesianForecastsExample/8fc82bc065c8fb642748b91d2aeaf635e8ef12c9"
 ORIGINS = {
@@ -53,7 +53,7 @@ HASHES = {
     ),
 }
 
-# %% ../nbs/46_downloads.ipynb #5130ceee
+# %% ../nbs/46_downloads.ipynb #76ab66a3
 class DataUnavailable(OSError):
     "Outside data could be neither found nor downloaded."
 

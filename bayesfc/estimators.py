@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Estimate', 'as_rows', 'Estimator', 'estimate_draws']
 
-# %% ../nbs/06_estimators.ipynb #44be61ee
+# %% ../nbs/06_estimators.ipynb #9d2b4d4c
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from .models import as_draws, describe
 from .priors import Array
 from .simulation import require_finite
 
-# %% ../nbs/06_estimators.ipynb #0aab40bc
+# %% ../nbs/06_estimators.ipynb #abecdd11
 class Estimate(NamedTuple):
     "ln K for each data set, with its errors."
 
@@ -35,7 +35,7 @@ def as_rows(data: ArrayLike, shape: tuple[int, ...]) -> Array:
     require_finite(rows, "the data")
     return rows
 
-# %% ../nbs/06_estimators.ipynb #65a3065d
+# %% ../nbs/06_estimators.ipynb #a3469cb5
 class Estimator(ABC):
     "An estimator of ln K that reports its errors."
 

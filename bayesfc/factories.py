@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['find_function', 'model_maker', 'draws_fingerprint']
 
-# %% ../nbs/43_factories.ipynb #08eb7067
+# %% ../nbs/43_factories.ipynb #99245f2a
 import importlib
 import inspect
 import os
@@ -25,7 +25,7 @@ from .simulation import Source, digest
 from .storage import versions
 from .studies import Models, Study
 
-# %% ../nbs/43_factories.ipynb #c81513b0
+# %% ../nbs/43_factories.ipynb #ed196ac4
 def _own_modules(folder: Path) -> list[types.ModuleType]:
     "The loaded modules that lie in `folder`, other than installed packages and bayesfc."
     files = {
@@ -84,7 +84,7 @@ def find_function(reference: str, folder: Path) -> Callable[..., Any]:
         cloudpickle.register_pickle_by_value(own)
     return cast(Callable[..., Any], getattr(module, name))
 
-# %% ../nbs/43_factories.ipynb #a467defc
+# %% ../nbs/43_factories.ipynb #51c08efd
 def _with_priors(pair: Any, priors: dict[str, Any]) -> tuple[Any, Any]:
     if not (isinstance(pair, tuple | list) and len(pair) == 2):
         raise ValueError(f"The factory must return two models, (m0, m1), not {type(pair).__name__}.")
@@ -120,11 +120,11 @@ def model_maker(study: Study, folder: Path) -> Callable[..., tuple[Any, Any]]:
 
     return make
 
-# %% ../nbs/43_factories.ipynb #272b154b
+# %% ../nbs/43_factories.ipynb #d16e6b62
 def draws_fingerprint(study: Study, folder: Path, sources: list[Source]) -> str:
     "A name that changes whenever the study's draws might."
     code: set[Path] = set()
-    for reference in filter(None, [study.models and study.models.factory, study.training.summary]):
+    for reference in filter(None, [study.models.factory if study.models else None, study.training.summary]):
         source = reference.rpartition(":")[0]
         main = (
             (folder / source).resolve()

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['matching_files', 'read_draws', 'read_observations']
 
-# %% ../nbs/40_files.ipynb #20aa27f5
+# %% ../nbs/40_files.ipynb #0dcabfe6
 import glob
 import math
 import os
@@ -20,11 +20,11 @@ import pandas as pd
 from .estimators import as_rows
 from .models import Draws, as_draws
 from .priors import Array, require_known
-from .simulation import Stored, repeat_marks, require_memory
+from .simulation import Stored, repeat_marks, require_memory, require_same_order
 from .storage import PathLike
-from .tables import numeric, read_table
+from .tables import numeric, read_table, words_only
 
-# %% ../nbs/40_files.ipynb #6640e8e8
+# %% ../nbs/40_files.ipynb #0989eb6d
 def _require_room(size: float, path: Path) -> None:
     require_memory(size, f"Reading {path.name}", "Save it as .npy, which is not read whole")
 
@@ -32,7 +32,7 @@ def _require_room(size: float, path: Path) -> None:
 def _hdf5_arrays(path: Path, wanted: Sequence[str] | None) -> dict[str, Any]:
     import h5py
 
-    arrays = {}
+    arrays: dict[str, Any] = {}
 
     def visit(name: str, node: Any) -> None:
         if not isinstance(node, h5py.Dataset):
@@ -66,8 +66,9 @@ def _contents(path: Path, wanted: Sequence[str] | None) -> Any:
         if suffix == ".npy":
             return np.lib.format.open_memmap(path, "r")
         if suffix == ".npz":
-            with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-                _require_room(sum(entry.file_size for entry in archive.zip.infolist()), path)
+            with zipfile.ZipFile(path) as listing:
+                _require_room(sum(entry.file_size for entry in listing.infolist()), path)
+            with np.load(path, allow_pickle=False) as archive:
                 return {
                     name: archive[name] if wanted is None or name in wanted else None
                     for name in archive.files
@@ -88,7 +89,7 @@ def _pick(arrays: Mapping[str, Any], key: str | None, parameters: Sequence[str] 
         raise ValueError(f"it holds the arrays {others}. Name the one with the data as the key.")
     return arrays[key or ("data" if "data" in others else others[0])]
 
-# %% ../nbs/40_files.ipynb #28f91f82
+# %% ../nbs/40_files.ipynb #d701f4eb
 def _is_axis(values: Array) -> bool:
     "Whether `values` are evenly spaced, in themselves or in their logarithm, up to rounding."
     scales = [values, np.log(values)] if (values > 0).all() else [values]
@@ -110,29 +111,35 @@ def _without_labels(table: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def _draws_in(path: Path, key: str | None, parameters: Sequence[str], ignore: Sequence[str]) -> Draws:
+def _draws_in(
+    path: Path, key: str | None, parameters: Sequence[str], ignore: Sequence[str]
+) -> tuple[Draws, tuple[str, ...]]:
+    "A file's draws, and the names of its data columns if it is a table."
     contents = _contents(path, [key, *parameters] if key else None)
     try:
         if isinstance(contents, pd.DataFrame):
             contents = contents.rename(columns=str).drop(columns=list(ignore), errors="ignore")
             contents = contents if contents.index.name == "line" else contents.reset_index(drop=True)
             require_known([*parameters, *filter(None, [key])], contents, "column")
-            data = contents[[key]] if key else _without_labels(contents.drop(columns=list(parameters)))
-            return as_draws(
-                (numeric(data), contents.loc[data.index, list(parameters)] if parameters else None)
-            )
+            words = words_only(contents)
+            data = contents[[key]] if key else _without_labels(contents.drop(columns=[*parameters, *words]))
+            params = contents.loc[data.index, list(parameters)]
+            numeric(
+                params.drop(columns=words, errors="ignore").select_dtypes(exclude="number")
+            )  # a mistyped number is no label
+            return as_draws((numeric(data), params if parameters else None)), tuple(data)
         if isinstance(contents, dict):
             contents = {name: values for name, values in contents.items() if name not in ignore}
             return as_draws(
                 (_pick(contents, key, parameters), {name: np.array(contents[name]) for name in parameters})
-            )
+            ), ()
         if parameters:
             raise ValueError("a .npy file cannot hold parameters. Save both in a .npz file.")
-        return as_draws(contents)
+        return as_draws(contents), ()
     except ValueError as error:
         raise ValueError(f"In {path}: {error}") from error
 
-# %% ../nbs/40_files.ipynb #21596b1a
+# %% ../nbs/40_files.ipynb #bd449a19
 class _Joined:
     "Arrays end to end, read only when their rows are asked for."
 
@@ -173,9 +180,13 @@ def read_draws(
     ignore: Sequence[str] = (),  # any that are neither, if they are there
 ) -> Stored:
     "Stored draws from one or many files, as a model."
-    paths, parts, seen, loaded = matching_files(files), [], {}, 0
+    paths, loaded = matching_files(files), 0
+    channels: tuple[str, ...] = ()
+    parts: list[Draws] = []
+    seen: dict[str, Path] = {}
     for path in paths:
-        data, params = _draws_in(path, key, parameters, ignore)
+        (data, params), names = _draws_in(path, key, parameters, ignore)
+        require_same_order(channels := channels or names, names, f"{paths[0]} and {path}")
         # Each mapped file stays open, and a process may only have so many.
         data = np.array(data) if len(parts) >= 100 else data
         if data.size == 0 or (parts and data.shape[1:] != parts[0].data.shape[1:]):
@@ -190,10 +201,13 @@ def read_draws(
         parts.append(Draws(data, params))
     joined = _Joined([part.data for part in parts])
     return Stored(
-        joined, pd.concat([part.params for part in parts], ignore_index=True), np.arange(len(joined))
+        joined,
+        pd.concat([part.params for part in parts], ignore_index=True),
+        np.arange(len(joined)),
+        channels,
     )
 
-# %% ../nbs/40_files.ipynb #6ef2ee8c
+# %% ../nbs/40_files.ipynb #f0b33b3d
 def _spectrum_column(table: pd.DataFrame) -> Array:
     "The one column of data in a table that has a row for each channel."
     values = numeric(table)
@@ -206,15 +220,17 @@ def _spectrum_column(table: pd.DataFrame) -> Array:
         raise ValueError(f"it has the columns {list(table.columns)}. Name the one with the data as the key.")
     if any(is_axis and column[0] > column[-1] for is_axis, column in zip(axes, values.T)):
         raise ValueError(
-            "its axis runs downwards. Sort it upwards or, if your model's channels also descend, name the data's column as the key."
+            "its axis runs downwards. Sort it upwards or, if your model's channels also descend, "
+            "name the data's column as the key."
         )
-    return values.T[~np.array(axes)]
+    return np.asarray(values.T[~np.array(axes)])
 
 
 def _observations_in(table: pd.DataFrame, size: int, key: str | None) -> Array:
     if key:
         require_known([key], table, "column")
         return numeric(table[[key]])
+    table = table.drop(columns=words_only(table))
     if len(table) == size and table.shape[1] == size > 1 and not any(map(_is_axis, numeric(table).T)):
         raise ValueError(
             "it is square, so its data sets may be rows or columns. Save it as .npy, one in each row."

@@ -6,7 +6,7 @@
 __all__ = ['ForecastTable', 'ForecastQueries', 'Forecast', 'estimated_batches', 'require_room_for_forecast', 'forecast',
            'stream_probability', 'load_forecast']
 
-# %% ../nbs/12_forecasts.ipynb #30cf4e5e
+# %% ../nbs/12_forecasts.ipynb #caab6bc4
 import html
 import math
 from collections.abc import Callable, Iterator, Mapping
@@ -27,7 +27,7 @@ from .simulation import as_source, batches, pack_table, require_memory, unseen
 from .storage import PathLike, read_archive, write_archive
 from .tallies import Binning, Probability, as_probability, binning, summarise, tally
 
-# %% ../nbs/12_forecasts.ipynb #6d8d1386
+# %% ../nbs/12_forecasts.ipynb #1b7178ca
 def _read_only(values: ArrayLike) -> Array:
     array = np.array(values, dtype=float)
     array.flags.writeable = False
@@ -74,7 +74,7 @@ class ForecastTable:
         content["params"] = pack_table(content.pop("_params"))
         write_archive(path, "forecast", content)
 
-# %% ../nbs/12_forecasts.ipynb #182044ae
+# %% ../nbs/12_forecasts.ipynb #d71d30de
 class ForecastQueries(ForecastTable):
     "The questions that a forecast answers."
 
@@ -141,7 +141,7 @@ class ForecastQueries(ForecastTable):
         table.attrs["condition"] = as_condition(condition).label
         return table.set_index(labels if len(names) == 2 else labels.get_level_values(0))
 
-# %% ../nbs/12_forecasts.ipynb #8d234bb6
+# %% ../nbs/12_forecasts.ipynb #f5ebd11d
 def _deciles(values: Array, weights: Array) -> Array:
     "The weighted tenth of the population that each row lies in, or its category."
     if values.dtype.kind not in "iuf" or (
@@ -149,7 +149,7 @@ def _deciles(values: Array, weights: Array) -> Array:
     ):
         return np.asarray(pd.factorize(values, use_na_sentinel=False)[0])
     some = np.flatnonzero(weights)[:: max(1, np.count_nonzero(weights) // 100_000)]
-    edges = np.quantile(values[some], np.arange(1, 10) / 10, weights=weights[some], method="inverted_cdf")
+    edges = np.nanquantile(values[some], np.arange(1, 10) / 10, weights=weights[some], method="inverted_cdf")
     return np.asarray(sum((values > edge).view(np.uint8) for edge in edges))
 
 
@@ -161,7 +161,7 @@ def _importance(met: Array, values: Array, weights: Array) -> dict[str, float]:
     explained = variance / max(overall * (1 - overall), 1e-12)
     return {"explained": explained, "lowest": chance.min(), "highest": chance.max()}
 
-# %% ../nbs/12_forecasts.ipynb #e905b78c
+# %% ../nbs/12_forecasts.ipynb #b79ea331
 def _prior_ratio(name: str, old: Prior | None, new: Prior, values: Array) -> Array:
     if old is None:
         raise ValueError(
@@ -230,7 +230,7 @@ class Forecast(ForecastQueries):
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(repr(self))}</pre>"
 
-# %% ../nbs/12_forecasts.ipynb #f0bd3391
+# %% ../nbs/12_forecasts.ipynb #8204736c
 def estimated_batches(
     estimator: Any, model: Any, n: int | None, seed: int, executor: Executor | None = None
 ) -> Iterator[tuple[Draws, Estimate]]:

@@ -6,7 +6,7 @@
 __all__ = ['LIBRARY_SIZES', 'Integrand', 'Library', 'sobol', 'SignalSpace', 'log_mean', 'gaussian_integrand', 'average',
            'importance_rounds', 'refine', 'posterior']
 
-# %% ../nbs/07_integration.ipynb #a95105a0
+# %% ../nbs/07_integration.ipynb #8b5cd6cd
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -20,7 +20,7 @@ from .models import Model, Noise, gaussian_noise_of
 from .priors import Array, WeightedSamples
 from .simulation import generator, require_finite
 
-# %% ../nbs/07_integration.ipynb #b69b669a
+# %% ../nbs/07_integration.ipynb #6d991b8e
 @dataclass(frozen=True)
 class Library:
     "Whitened signals at points of the unit cube."
@@ -46,7 +46,7 @@ def sobol(size: int, dims: int) -> Array:
     points = qmc.Sobol(max(dims, 1), rng=0).random(size)[:, :dims]
     return np.asarray(points + 2.0**-31)
 
-# %% ../nbs/07_integration.ipynb #b7f4683e
+# %% ../nbs/07_integration.ipynb #da0b7ef5
 LIBRARY_SIZES = (2**12, 2**15, 2**18)
 
 
@@ -87,7 +87,7 @@ class SignalSpace:
             self._libraries[size] = self.at(sobol(size, self.model.priors.dims), self.basis)
         return self._libraries[size]
 
-# %% ../nbs/07_integration.ipynb #a6c395bc
+# %% ../nbs/07_integration.ipynb #09255aba
 def log_mean(log_like: Array) -> tuple[Array, Array]:
     "The log of the mean of exp(`log_like`) along each row, and its error."
     peak = log_like.max(axis=1, keepdims=True)
@@ -122,7 +122,7 @@ def average(integrand: Integrand, rows: Array, library: Library) -> Array:
     step = max(4, 2**19 // len(library.cube))
     return np.hstack([log_mean(integrand(rows[i : i + step], library)) for i in range(0, len(rows), step)])
 
-# %% ../nbs/07_integration.ipynb #f89f628c
+# %% ../nbs/07_integration.ipynb #e6f44f46
 def _tempered(log_weights: Array, wanted: float) -> tuple[Array, bool]:
     "Weights flattened until `wanted` points count, and whether they needed no flattening."
     gaps = np.maximum(log_weights - log_weights.max(), -1e30)
@@ -174,7 +174,7 @@ def refine(integrand: Integrand, row: int, space: SignalSpace, tolerance: float)
             break
     return result
 
-# %% ../nbs/07_integration.ipynb #9cfcc0ef
+# %% ../nbs/07_integration.ipynb #ed3353e5
 def posterior(model: Model, data: ArrayLike, seed: int = 0) -> WeightedSamples:
     "Weighted samples of a composed model's parameters, given one data set."
     noise = gaussian_noise_of(model)
@@ -184,7 +184,7 @@ def posterior(model: Model, data: ArrayLike, seed: int = 0) -> WeightedSamples:
     rounds = list(
         importance_rounds(integrand, 0, SignalSpace(model, noise), generator(seed, "posterior"), most=100)
     )
-    weights = special.softmax(np.concatenate([log_weights for _, log_weights in rounds] or [[0.0]]))
+    weights = special.softmax(np.concatenate([log_weights for _, log_weights in rounds] or [np.zeros(1)]))
     if (effective := 1 / (weights @ weights)) < 500:
         raise ValueError(
             f"The posterior has only {effective:.0f} effective samples. Use a sampler, and pass its chain as WeightedSamples."

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Pair', 'Loss', 'draw_losses', 'mean_loss', 'loss_gain']
 
-# %% ../nbs/20_losses.ipynb #8798f099
+# %% ../nbs/20_losses.ipynb #89105138
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +15,7 @@ import numpy as np
 from .parallel import tensorflow_and_keras
 from .priors import Array, require_known
 
-# %% ../nbs/20_losses.ipynb #2de6cb22
+# %% ../nbs/20_losses.ipynb #cf81d4ea
 @dataclass(frozen=True)
 class Loss:
     "A loss whose minimum is at ln K: 'logistic', 'exponential' or 'lpop'."
@@ -44,7 +44,7 @@ class Loss:
             return ops.softplus(2 * wrongness)
         return ops.exp(ops.minimum(wrongness, 10.0)) * (1 + ops.relu(wrongness - 10.0))
 
-# %% ../nbs/20_losses.ipynb #877aea85
+# %% ../nbs/20_losses.ipynb #a958d529
 Pair = list[Array]  # one array for each model
 
 

@@ -6,11 +6,12 @@
 __all__ = ['UNUSED', 'FAR', 'Mixture', 'Family', 'log_densities', 'shared_sums', 'stacked', 'refit', 'single', 'generations',
            'grow', 'Gaussians', 'Templates']
 
-# %% ../nbs/23_mixtures.ipynb #90095cee
+# %% ../nbs/23_mixtures.ipynb #acb6d36e
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ import numpy as np
 from .parallel import tensorflow_and_keras
 from .priors import Array
 
-# %% ../nbs/23_mixtures.ipynb #96ec873f
+# %% ../nbs/23_mixtures.ipynb #1592e3db
 @dataclass(frozen=True)
 class Mixture:
     "A mixture while it is being fitted."
@@ -55,14 +56,13 @@ class Family(ABC):
         "Weights to start from, for a family that is not grown by splitting."
         return None
 
-# %% ../nbs/23_mixtures.ipynb #b8046856
+# %% ../nbs/23_mixtures.ipynb #1e13ba24
 @cache
-def _kernel(features: Callable[..., Any], dtype: str, task: str) -> Any:
+def _kernel(features: Callable[..., Any], dtype: str, task: str, stacks: int) -> Any:
     tf, keras = tensorflow_and_keras()
     ops = keras.ops
 
-    def run(rows: Any, weights: Any, layout: Any) -> Any:
-        phi = features(ops, ops.transpose(rows), layout)
+    def apply(phi: Any, weights: Any) -> Any:
         flat = ops.matmul(ops.reshape(weights, (-1, ops.shape(phi)[0])), phi)
         logits = ops.reshape(flat, (ops.shape(weights)[0], ops.shape(weights)[1], -1))
         peak = ops.max(logits, axis=1, keepdims=True)
@@ -72,31 +72,34 @@ def _kernel(features: Callable[..., Any], dtype: str, task: str) -> Any:
             return (peak + ops.log(total))[:, 0]
         return tf.matmul(ops.squeeze(shares / total, 0), phi, transpose_b=True)
 
-    signature = [tf.TensorSpec([None] * rank, dtype) for rank in (2, 3, 2)]
+    def run(rows: Any, layout: Any, *weights: Any) -> Any:
+        phi = features(ops, ops.transpose(rows), layout)
+        return ops.concatenate([apply(phi, stack) for stack in weights])
+
+    signature = [tf.TensorSpec([None] * rank, dtype) for rank in [2, 2] + [3] * stacks]
     return tf.function(run, autograph=False).get_concrete_function(*signature)
 
 
-def _run(task: str, family: Family, rows: Array, weights: Array) -> list[Array]:
-    tf = tensorflow_and_keras()[0]
-    constants = weights[..., 0]
+UNUSED = -1e30  # the constant of a component that only pads an ensemble
+
+
+def _run(task: str, family: Family, rows: Array, *stacks: Array) -> list[Array]:
+    tf, constants = tensorflow_and_keras()[0], np.concatenate([stack[..., 0].ravel() for stack in stacks])
     dtype = "float64" if np.abs(constants[constants > UNUSED]).max() > 1e5 else "float32"
     kernel, step = (
-        _kernel(family.features, dtype, task),
-        max(256, 2**20 // max(family.size, constants.size, 64)),
+        _kernel(family.features, dtype, task, len(stacks)),
+        max(1024, 2**20 // max(family.size, len(constants), 64)),
     )
-    fixed = tf.constant(weights.astype(dtype)), tf.constant(family.layout.astype(dtype))
+    fixed = [tf.constant(values.astype(dtype)) for values in (family.layout, *stacks)]
     return [
         kernel(tf.constant(rows[i : i + step].astype(dtype)), *fixed).numpy()
         for i in range(0, len(rows), step)
     ]
 
 
-UNUSED = -1e30  # the constant of a component that only pads an ensemble
-
-
-def log_densities(family: Family, rows: Array, weights: Array) -> Array:
-    "The log density of each row under each of a stack of mixtures: (mixtures, n)."
-    return np.hstack(_run("density", family, rows, weights), dtype=float)
+def log_densities(family: Family, rows: Array, *stacks: Array) -> Array:
+    "The log density of each row under each mixture of one or more stacks: (mixtures, n)."
+    return np.hstack(_run("density", family, rows, *stacks), dtype=float)
 
 
 def shared_sums(family: Family, rows: Array, weights: Array) -> Array:
@@ -123,7 +126,7 @@ def single(family: Family, rows: Array) -> Mixture:
     "The best single component."
     return refit(family, shared_sums(family, rows, np.zeros((1, family.size))), None)
 
-# %% ../nbs/23_mixtures.ipynb #6f090e03
+# %% ../nbs/23_mixtures.ipynb #cfced779
 FAR = 50.0  # a ln K beyond which accuracy matters less
 
 
@@ -165,18 +168,21 @@ def generations(family: Family, rows: Array, rival: Mixture, rng: np.random.Gene
     if (weights := family.seeded(rows, rng)) is not None:
         yield _settle(family, rows, weights, None, rng)
         return
-    for _ in range(12):
-        if 2 * len(mixture.weights) > min(len(rows) / 50, 60_000 / family.size, 320):
-            return
+    while 2 * len(mixture.weights) <= min(len(rows) / 50, 60_000 / family.size, 320):
         yield (mixture := _settle(family, rows, _split(mixture, rival, rng), mixture.memory, rng))
 
-# %% ../nbs/23_mixtures.ipynb #d7dfb897
+# %% ../nbs/23_mixtures.ipynb #3ab07570
 def grow(
-    family: Family, rows: Array, held_out: Array, rival: Mixture, rng: np.random.Generator
+    family: Family,
+    rows: Array,
+    held_out: Array,
+    rival: Mixture,
+    rng: np.random.Generator,
+    most_splits: int = 12,
 ) -> tuple[Mixture, int, float]:
     "The mixture that best predicts `held_out`, the number of splits that made it, and its mean log density there."
     under_rival = log_densities(family, held_out, rival.weights[None])[0]
-    for splits, mixture in enumerate(generations(family, rows, rival, rng)):
+    for splits, mixture in enumerate(islice(generations(family, rows, rival, rng), most_splits + 1)):
         scores = log_densities(family, held_out, mixture.weights[None])[0]
         if splits == 0:
             best, best_splits, best_scores = mixture, splits, scores
@@ -193,7 +199,7 @@ def grow(
             break
     return best, best_splits, float(best_scores.mean())
 
-# %% ../nbs/23_mixtures.ipynb #4915dd7e
+# %% ../nbs/23_mixtures.ipynb #7e002dc4
 def _denoised(eigenvalues: Array, reach: Array) -> tuple[Array, Array]:
     "Eigenvalues pulled towards 1 by their sampling noise, and which of them stand well above it."
     edge = np.where(eigenvalues > 1, (1 + reach) ** 2 - 1, 1 - np.maximum(1 - 0.9 * reach, 0.1) ** 2)
@@ -264,7 +270,7 @@ class Gaussians(Family):
         spread[:, 1 : r + 1] = axes[:, :, -1]
         return Mixture(np.hstack([form[:, i, j], (1 - 1 / scales) / 2]), sums, spread, floor)
 
-# %% ../nbs/23_mixtures.ipynb #72500fd9
+# %% ../nbs/23_mixtures.ipynb #2b95cc2a
 @dataclass(frozen=True)
 class Templates(Gaussians):
     "Many Gaussians that differ only in their centres, and share one diagonal covariance."

@@ -6,7 +6,7 @@
 __all__ = ['Draws', 'as_draws', 'Noise', 'Term', 'describe', 'Model', 'by_name', 'has_gaussian_likelihood', 'gaussian_noise_of',
            'Signal', 'Nuisance', 'GaussianNoise', 'one_at_a_time']
 
-# %% ../nbs/02_models.ipynb #7cd39ff8
+# %% ../nbs/02_models.ipynb #115f307c
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -20,7 +20,7 @@ from scipy import linalg
 
 from .priors import Array, Params, PriorSet, WeightedSamples, as_prior, require_known, updated
 
-# %% ../nbs/02_models.ipynb #df705cbc
+# %% ../nbs/02_models.ipynb #6162f244
 class Draws(NamedTuple):
     "Mock data, one data set a row, and the true parameters of each."
 
@@ -44,7 +44,7 @@ def as_draws(output: Any) -> Draws:
         raise ValueError(f"There are {len(data)} rows of data but {len(table)} rows of parameters.")
     return Draws(data, table)
 
-# %% ../nbs/02_models.ipynb #cdf66b00
+# %% ../nbs/02_models.ipynb #f282733c
 @dataclass(frozen=True, eq=False)
 class Noise:
     "Zero-mean Gaussian noise on data of a given shape."
@@ -76,7 +76,7 @@ class Noise:
 
     def plus_modes(self, modes: Array) -> "Noise":
         "This noise plus a unit normal multiple of each row of `modes`."
-        return Noise(np.linalg.qr(np.vstack([self.matrix.T, modes]), mode="r").T, self.shape)
+        return Noise(np.transpose(np.linalg.qr(np.vstack([self.matrix.T, modes]), mode="r")), self.shape)
 
     def __add__(self, other: "Noise") -> "Noise":
         if self.shape != other.shape:
@@ -85,7 +85,7 @@ class Noise:
             return Noise(np.hypot(self.root, other.root), self.shape)
         return self.plus_modes(other.matrix.T)
 
-# %% ../nbs/02_models.ipynb #8302efcd
+# %% ../nbs/02_models.ipynb #14c9dd38
 @dataclass(frozen=True)
 class Term:
     "One additive part of the noise-free data."
@@ -116,7 +116,7 @@ def _total(parts: list[Array]) -> Array:
         raise ValueError(f"The parts of this model differ in shape: {[part.shape[1:] for part in parts]}.")
     return sum(parts[1:], parts[0])
 
-# %% ../nbs/02_models.ipynb #6ac31aaa
+# %% ../nbs/02_models.ipynb #336d6d8c
 @dataclass(eq=False, repr=False)
 class Model:
     "A sum of signals and noise. Build one from `Signal`, `Nuisance` and `GaussianNoise` with `+`."
@@ -174,7 +174,7 @@ class Model:
         parts += [f"Gaussian noise of shape {self.noise.shape}"] if self.noise else []
         return " + ".join(parts + [describe(simulate) for simulate in self.simulators])
 
-# %% ../nbs/02_models.ipynb #4c1b4070
+# %% ../nbs/02_models.ipynb #4f8d946d
 def _merged(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, Any]:
     if clash := sorted(first.keys() & second.keys()):
         raise ValueError(
@@ -205,7 +205,7 @@ def gaussian_noise_of(model: Any) -> Noise:
         )
     return cast(Noise, model.noise)
 
-# %% ../nbs/02_models.ipynb #59d1e739
+# %% ../nbs/02_models.ipynb #1a9c0593
 class Signal(Model):
     "Noise-free data as a function of parameters, each named with its prior."
 
@@ -250,10 +250,10 @@ class GaussianNoise(Model):
             raise ValueError(f"size={size} does not fit noise of shape {natural}.")
         if cov is None and not ((root > 0) & np.isfinite(root)).all():
             raise ValueError("sigma must be positive and finite in every channel.")
-        flat = np.broadcast_to(root.ravel(), np.prod(shape)).copy() if cov is None else root
+        flat = np.broadcast_to(root.ravel(), int(np.prod(shape))).copy() if cov is None else root
         super().__init__(noise=Noise(flat, shape))
 
-# %% ../nbs/02_models.ipynb #488cfa08
+# %% ../nbs/02_models.ipynb #c021953e
 def one_at_a_time(
     simulate_one: Callable[[np.random.Generator], Any],
 ) -> Callable[[int, np.random.Generator], Draws]:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CubeLikelihood', 'SAMPLERS', 'LikelihoodModel', 'Nested', 'nested']
 
-# %% ../nbs/34_nested.ipynb #51fa13ff
+# %% ../nbs/34_nested.ipynb #1c6ebdb5
 import tempfile
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
@@ -25,7 +25,7 @@ from .priors import Array, PriorSet, as_prior, require_known
 from .simulation import as_sources, digest, generator, seeded_globals, whole_number
 from .storage import PathLike, read_archive, write_archive
 
-# %% ../nbs/34_nested.ipynb #006518d0
+# %% ../nbs/34_nested.ipynb #e84e064b
 class LikelihoodModel:
     "A model of any form, from `sample(rng, **params)` and `log_likelihood(data, **params)`, both for arrays of parameters."
 
@@ -60,7 +60,7 @@ def _on_cube(model: Any, data: Array, cube: Array) -> Array:
         raise ValueError(f"The likelihood of {describe(model)} is NaN or infinite within its prior.")
     return np.asarray(values)
 
-# %% ../nbs/34_nested.ipynb #67230dda
+# %% ../nbs/34_nested.ipynb #1a5c702e
 CubeLikelihood = Callable[[Array], Array]
 
 
@@ -109,7 +109,7 @@ def _dynesty(log_like: CubeLikelihood, dims: int, live: int, rng: np.random.Gene
 
 SAMPLERS = {"dynesty": _dynesty, "polychord": _polychord}
 
-# %% ../nbs/34_nested.ipynb #b7ae7bdd
+# %% ../nbs/34_nested.ipynb #8be64ec8
 @dataclass(frozen=True)
 class _Job:
     "ln K and its error for one data set."
@@ -163,7 +163,7 @@ class Nested(Estimator):
         value, error = np.array(results).T
         return Estimate(value, error, np.zeros(len(rows)))
 
-# %% ../nbs/34_nested.ipynb #c5fcc4f3
+# %% ../nbs/34_nested.ipynb #03372d75
 def nested(
     m0: Model | LikelihoodModel,
     m1: Model | LikelihoodModel,

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Classifier', 'Learned', 'summarised', 'ensemble_estimate', 'Network', 'load']
 
-# %% ../nbs/28_networks.ipynb #6f8a2dd3
+# %% ../nbs/28_networks.ipynb #03972337
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ from .storage import PathLike, read_archive, read_header, write_archive
 from .summaries import Projection, Sketch
 from .support import Support
 
-# %% ../nbs/28_networks.ipynb #b4ba6d5f
+# %% ../nbs/28_networks.ipynb #a842cf4d
 @dataclass(frozen=True)
 class Classifier:
     "Trained neural networks of one design."
@@ -69,7 +69,7 @@ def summarised(summary: Callable[[Array], Any] | None, data: Array) -> Array:
     require_finite(values, f"the output of the summary {describe(summary)}")
     return values
 
-# %% ../nbs/28_networks.ipynb #ce8635ed
+# %% ../nbs/28_networks.ipynb #bc77541f
 def ensemble_estimate(members: Array, neural: bool, gaussian: bool = True) -> Estimate:
     "ln K and its errors from the members' values, (members, n)."
     value = members.mean(axis=0)
@@ -80,7 +80,7 @@ def ensemble_estimate(members: Array, neural: bool, gaussian: bool = True) -> Es
     error = np.hypot(scatter, allowance)
     return Estimate(value, error, error / 3)
 
-# %% ../nbs/28_networks.ipynb #97147d98
+# %% ../nbs/28_networks.ipynb #3726463f
 class Network(Estimator):
     "An amortised estimator of ln K. `bf.train` makes one, and `bf.load` reads one."
 
@@ -101,30 +101,32 @@ class Network(Estimator):
         return [compiled(model) for model in models]
 
     def _block(self, data: Array, check: bool) -> tuple[Array, Array | None]:
-        "The members' ln K, and the rows as the support check sees them."
+        "The members' ln K, and the scores for the support check."
         parts, features = self.learned, summarised(self.summary, data).reshape(len(data), -1)
         reduced = parts.sketch(features) if parts.sketch else features
-        members, viewed = np.zeros((1, len(data))), None
+        members, scores = np.zeros((1, len(data))), None
         if parts.densities:
-            under_m0, under_m1 = parts.densities.log_densities(viewed := parts.densities.view(reduced))
-            members = under_m1 - under_m0
-        if check and not (parts.densities and isinstance(parts.densities.view, Projection)):
-            viewed = parts.support.densities.view(reduced)
+            log_densities = parts.densities.log_densities(viewed := parts.densities.view(reduced))
+            members = log_densities[1] - log_densities[0]
+        if check and parts.densities and isinstance(parts.densities.view, Projection):
+            scores = parts.support.scores(viewed, log_densities)  # these very densities set the limits
+        elif check:
+            scores = parts.support.scores(parts.support.densities.view(reduced))
         if parts.classifier:
             scaler = parts.classifier.scaler
             rows = with_base(scaler(features) if scaler else features, members.mean(axis=0))
             members = members + np.array([member(rows) for member in self._members]) - rows[:, -1]
-        return members, viewed if check else None
+        return members, scores
 
     def _estimate(self, rows: Array, check: bool) -> Estimate:
         step = max(1, BATCH_VALUES // math.prod(self.shape))
         # Absurd data may overflow. They are reported below.
         with np.errstate(over="ignore", invalid="ignore"), one_numpy_thread():
-            members, viewed = zip(
+            members, scores = zip(
                 *(self._block(rows[i : i + step], check) for i in range(0, len(rows), step))
             )
             if check:
-                self.learned.support.check(np.concatenate(viewed))
+                self.learned.support.check(np.concatenate(scores, axis=2))
             ratio = self.learned.densities
             gaussian = (
                 ratio is not None
@@ -163,7 +165,7 @@ class Network(Estimator):
         text = f"Network for data of shape {self.shape}, from {draws} draws: {', then '.join(stages)}"
         return "\n".join(filter(None, [parts.note, text]))
 
-# %% ../nbs/28_networks.ipynb #205cd3e9
+# %% ../nbs/28_networks.ipynb #f6994d21
 def _restored_summary(record: dict[str, Any] | None, summary: Any, model: Any) -> Any:
     if record is None:
         if summary is not None:

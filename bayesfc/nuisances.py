@@ -6,7 +6,7 @@
 __all__ = ['walk_into_box', 'LinearFit', 'nuisance_of', 'NuisanceShape', 'NuisanceFitter', 'nuisance_integrand',
            'NuisanceSummary', 'nuisance_summary']
 
-# %% ../nbs/08_nuisances.ipynb #58dfd070
+# %% ../nbs/08_nuisances.ipynb #a0e684c5
 import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ from .models import Model, Noise, gaussian_noise_of, has_gaussian_likelihood
 from .priors import Array, Fixed, Prior, PriorSet, truncated_normal
 from .simulation import require_finite
 
-# %% ../nbs/08_nuisances.ipynb #5ee948ae
+# %% ../nbs/08_nuisances.ipynb #4f3a0ccf
 def walk_into_box(
     centre: Array, root: Array, low: Array, high: Array, quantiles: Array | None
 ) -> tuple[Array, Array]:
@@ -49,7 +49,7 @@ def walk_into_box(
         root -= along[:, :, None] * axis[:, None, :]
     return np.clip(point, low, high), log_mass
 
-# %% ../nbs/08_nuisances.ipynb #d2b38900
+# %% ../nbs/08_nuisances.ipynb #62547dbb
 @dataclass(frozen=True)
 class LinearFit:
     "The nuisance, expanded about one anchor for each data set."
@@ -79,7 +79,7 @@ class LinearFit:
             point = np.clip(point + self.root[:, :, j] * (place - offset[:, j])[:, None], low, high)
         return point
 
-# %% ../nbs/08_nuisances.ipynb #106d505f
+# %% ../nbs/08_nuisances.ipynb #b97cd453
 def nuisance_of(model: Any) -> Model | None:
     "The `Nuisance` parts of a model with its noise, if it has any that can be fitted."
     terms = tuple(term for term in model.terms if term.nuisance) if has_gaussian_likelihood(model) else ()
@@ -126,7 +126,7 @@ class NuisanceShape:
         require_finite(slopes, "the slopes of the nuisance")
         return values, slopes
 
-# %% ../nbs/08_nuisances.ipynb #6f07e747
+# %% ../nbs/08_nuisances.ipynb #5ab0b8ae
 class NuisanceFitter(NuisanceShape):
     "Fits a nuisance to whitened data."
 
@@ -148,7 +148,7 @@ class NuisanceFitter(NuisanceShape):
             np.diag(np.where(self.unbounded, 1, 1e-3)),
             -anchor * self.unbounded,
         )
-        r = np.linalg.qr(system.transpose(0, 2, 1), mode="r")
+        r = np.asarray(np.linalg.qr(system.transpose(0, 2, 1), mode="r"))
         return LinearFit(
             anchor, system[:, k, :d], slopes, np.linalg.inv(r[:, :k, :k]), r[:, :k, k], r[:, k, k] ** 2
         )
@@ -172,7 +172,7 @@ class NuisanceFitter(NuisanceShape):
                 getattr(result, name)[active] = values
         return result
 
-# %% ../nbs/08_nuisances.ipynb #258bd46c
+# %% ../nbs/08_nuisances.ipynb #94414bd2
 def nuisance_integrand(
     fitter: NuisanceFitter, fit: LinearFit, white_offset: Array, effort: int = 1024
 ) -> Integrand:
@@ -207,7 +207,7 @@ def nuisance_integrand(
 
     return lambda rows, library: np.array([one(row, library) for row in rows])
 
-# %% ../nbs/08_nuisances.ipynb #65e8f4ad
+# %% ../nbs/08_nuisances.ipynb #5fc4f73e
 class NuisanceSummary:
     "Data as the noise and the nuisance parameters that would explain them."
 

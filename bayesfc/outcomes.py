@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PredictiveOdds', 'predictive_odds', 'SignalBands', 'signal_bands', 'Confusion', 'ModelChoice']
 
-# %% ../nbs/35_outcomes.ipynb #c0470ba3
+# %% ../nbs/35_outcomes.ipynb #fc7722b7
 import math
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
@@ -27,7 +27,7 @@ from .simulation import as_source, as_sources, batches, generator, require_memor
 from .tallies import Probability
 from .training import train
 
-# %% ../nbs/35_outcomes.ipynb #fee88a18
+# %% ../nbs/35_outcomes.ipynb #295872d3
 @dataclass(frozen=True, eq=False)
 class PredictiveOdds:
     "Forecasts under both models, and the prior probability of M1."
@@ -100,7 +100,7 @@ def predictive_odds(
     )
     return PredictiveOdds(first, second, prior)
 
-# %% ../nbs/35_outcomes.ipynb #9f1c5665
+# %% ../nbs/35_outcomes.ipynb #87d12e42
 @dataclass(frozen=True, eq=False)
 class SignalBands:
     "The signals that met a condition, and those that did not."
@@ -148,7 +148,7 @@ def signal_bands(estimator: Any, model: Any, condition: Any, n: int = 10_000, se
     rows, chosen = np.concatenate(signals), np.concatenate(met)
     return SignalBands(rows[chosen], rows[~chosen])
 
-# %% ../nbs/35_outcomes.ipynb #b1e5fbbf
+# %% ../nbs/35_outcomes.ipynb #83fb43e5
 @dataclass(frozen=True, eq=False)
 class Confusion:
     "For each true model (rows), the chance of each choice (columns), and its standard error."
@@ -167,9 +167,9 @@ class Confusion:
         return ax
 
     def __repr__(self) -> str:
-        return (self.probability.map("{:.1%}".format) + self.error.map(" ± {:.1%}".format)).to_string()
+        return str((self.probability.map("{:.1%}".format) + self.error.map(" ± {:.1%}".format)).to_string())
 
-# %% ../nbs/35_outcomes.ipynb #e50a7bee
+# %% ../nbs/35_outcomes.ipynb #6730f1c8
 class ModelChoice:
     "Posterior probabilities among any number of models."
 

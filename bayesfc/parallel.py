@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Job', 'Result', 'ordered_map', 'workers', 'progress', 'tensorflow_and_keras', 'one_numpy_thread']
 
-# %% ../nbs/04_workers.ipynb #50627230
+# %% ../nbs/04_workers.ipynb #0c1fe999
 import os
 import sys
 from collections import deque
@@ -17,7 +17,7 @@ from typing import Any, TypeVar, cast
 import cloudpickle
 from tqdm import tqdm
 
-# %% ../nbs/04_workers.ipynb #6acf016b
+# %% ../nbs/04_workers.ipynb #cddf9a51
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 _unpickled = lru_cache(maxsize=4)(cloudpickle.loads)
@@ -61,7 +61,7 @@ def workers(count: int) -> Executor:
     limits = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS"], threads)
     return cast(Executor, loky.ProcessPoolExecutor(count, env=limits))
 
-# %% ../nbs/04_workers.ipynb #14ec67a8
+# %% ../nbs/04_workers.ipynb #304b1b26
 def progress(label: str, total: int | None, unit: str = "draws") -> Any:
     "A progress bar, to be used in a `with` block."
     watched = (sys.stderr.isatty() or "ipykernel" in sys.modules) and not os.environ.get("TQDM_DISABLE")
@@ -69,7 +69,7 @@ def progress(label: str, total: int | None, unit: str = "draws") -> Any:
         desc=label, total=total, unit=f" {unit}", unit_scale=True, leave=False, delay=1, disable=not watched
     )
 
-# %% ../nbs/04_workers.ipynb #e58427fd
+# %% ../nbs/04_workers.ipynb #297df9d6
 _forked_with_tensorflow: list[bool] = []
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: _forked_with_tensorflow.append("tensorflow" in sys.modules))
@@ -103,7 +103,7 @@ def tensorflow_and_keras() -> tuple[Any, Any]:
         raise ValueError("TensorFlow cannot run in a forked process. Use bf.workers(n) as the executor.")
     return _import_tensorflow()
 
-# %% ../nbs/04_workers.ipynb #8c4d8416
+# %% ../nbs/04_workers.ipynb #b8dff095
 @cache
 def _thread_pools() -> Any:
     from threadpoolctl import ThreadpoolController

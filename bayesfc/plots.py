@@ -6,7 +6,7 @@
 __all__ = ['BLUE', 'ORANGE', 'GREEN', 'GREY', 'new_axes', 'plain', 'axis_label', 'import_anesthetic', 'plot_triangle',
            'plot_conditional', 'plot_curve']
 
-# %% ../nbs/13_plots.ipynb #4415def6
+# %% ../nbs/13_plots.ipynb #1dd872fb
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -19,7 +19,7 @@ from .forecasts import Forecast
 from .priors import Array, require_known
 from .tallies import Binning
 
-# %% ../nbs/13_plots.ipynb #a1044e85
+# %% ../nbs/13_plots.ipynb #88483572
 BLUE, ORANGE, GREEN, GREY = "#0072B2", "#D55E00", "#009E73", "#777777"
 
 
@@ -94,7 +94,7 @@ def _line(x: ArrayLike, y: ArrayLike, **style: Any) -> Any:
 
     return Line2D(x, y, **style)
 
-# %% ../nbs/13_plots.ipynb #a4d66416
+# %% ../nbs/13_plots.ipynb #f387e67d
 def _worth_showing(fc: Forecast, condition: Any) -> list[str]:
     params = fc.params
     varying = [
@@ -149,7 +149,7 @@ def plot_triangle(
     )
     return fig, axes
 
-# %% ../nbs/13_plots.ipynb #b060a447
+# %% ../nbs/13_plots.ipynb #b00510e3
 def plot_conditional(
     fc: Forecast,
     condition: Any,

@@ -7,7 +7,7 @@ __all__ = ['Array', 'Params', 'Belief', 'Prior', 'Uniform', 'LogUniform', 'trunc
            'Fixed', 'ScipyPrior', 'as_prior', 'checked_weights', 'WeightedSamples', 'PriorSet', 'require_known',
            'updated']
 
-# %% ../nbs/01_priors.ipynb #4c49f221
+# %% ../nbs/01_priors.ipynb #8924d95c
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
@@ -20,7 +20,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
-# %% ../nbs/01_priors.ipynb #fe8c0183
+# %% ../nbs/01_priors.ipynb #68d1f49a
 Array = NDArray[Any]
 
 
@@ -50,7 +50,7 @@ class Prior(ABC):
         "The prior as a study file would write it."
         return {"type": self.kind, **asdict(self)}  # type: ignore[call-overload]
 
-# %% ../nbs/01_priors.ipynb #b2ff53eb
+# %% ../nbs/01_priors.ipynb #d1088c9b
 @dataclass(frozen=True)
 class Uniform(Prior):
     "Equal belief in every value from `low` to `high`."
@@ -68,7 +68,7 @@ class Uniform(Prior):
         return self.low, self.high
 
     def transform(self, u: Array) -> Array:
-        return self.low + (self.high - self.low) * np.asarray(u)
+        return np.asarray(self.low + (self.high - self.low) * np.asarray(u))
 
     def log_density(self, x: Array) -> Array:
         return np.where((x >= self.low) & (x <= self.high), -math.log(self.high - self.low), -np.inf)
@@ -92,19 +92,19 @@ class LogUniform(Uniform):
         density = -np.log(np.clip(x, self.low, self.high) * math.log(self.high / self.low))
         return np.where(np.isfinite(super().log_density(x)), density, -np.inf)
 
-# %% ../nbs/01_priors.ipynb #d10cf97e
+# %% ../nbs/01_priors.ipynb #3def1ce9
 def truncated_normal(u: ArrayLike, low: ArrayLike, high: ArrayLike) -> tuple[Array, Array]:
     "The `u` quantile of a standard normal cut to [`low`, `high`], and the log of the mass that is kept."
     mirror = np.greater(low, np.negative(high))
     sign = 1.0 - 2.0 * mirror
-    ends = sign * low, sign * high
+    ends = np.multiply(sign, low), np.multiply(sign, high)
     log_near, log_far = special.log_ndtr(np.maximum(*ends)), special.log_ndtr(np.minimum(*ends))
     kept = np.maximum(-np.expm1(log_far - log_near), 1e-300)
     beyond = np.minimum(kept * np.where(mirror, u, np.subtract(1.0, u)), 1 - 1e-16)
     quantile = sign * special.ndtri_exp(log_near + np.log1p(-beyond))
     return np.minimum(np.maximum(quantile, low), high), log_near + np.log(kept)
 
-# %% ../nbs/01_priors.ipynb #fd225790
+# %% ../nbs/01_priors.ipynb #8b5c6f4b
 @dataclass(frozen=True)
 class Gaussian(Prior):
     "A normal distribution."
@@ -155,7 +155,7 @@ class TruncatedGaussian(Gaussian):
         density = super().log_density(x) - self._standard(0.5)[1]
         return np.where((x >= self.low) & (x <= self.high), density, -np.inf)
 
-# %% ../nbs/01_priors.ipynb #7f71c2ba
+# %% ../nbs/01_priors.ipynb #cf83c791
 @dataclass(frozen=True)
 class Fixed(Prior):
     "Certainty in one value."
@@ -214,7 +214,7 @@ class ScipyPrior(Prior):
         _, name, args, *keywords = self.spec().items()
         return f"{name[1]}({', '.join([*map(str, args[1]), *(f'{k}={v}' for k, v in keywords)])})"
 
-# %% ../nbs/01_priors.ipynb #a7fd925c
+# %% ../nbs/01_priors.ipynb #8e66c834
 def _from_scipy(name: str, args: Iterable[float] = (), **keywords: float) -> Prior:
     from scipy import stats
 
@@ -245,7 +245,7 @@ def as_prior(belief: Any) -> Prior:
     except TypeError as error:
         raise ValueError(f"The {kind} prior {fields} is not valid: {error}") from error
 
-# %% ../nbs/01_priors.ipynb #15e37952
+# %% ../nbs/01_priors.ipynb #84e13418
 def checked_weights(weights: ArrayLike, n: int) -> Array:
     "`n` weights, scaled to sum to one."
     values = np.asarray(weights, dtype=float)
@@ -275,12 +275,14 @@ class WeightedSamples:
 
     def rows(self, u: Array) -> Array:
         "The row that each `u` picks."
-        return np.searchsorted(self.cumulative, np.minimum(u, 1 - 1e-15) * self.cumulative[-1], side="right")
+        return np.asarray(
+            np.searchsorted(self.cumulative, np.minimum(u, 1 - 1e-15) * self.cumulative[-1], side="right")
+        )
 
     def __repr__(self) -> str:
         return f"WeightedSamples({len(self.cumulative)} rows)"
 
-# %% ../nbs/01_priors.ipynb #d85d0ba5
+# %% ../nbs/01_priors.ipynb #71584d11
 Params = dict[str, Array]
 Belief = Prior | WeightedSamples
 
@@ -342,7 +344,7 @@ class PriorSet:
             cube = np.concatenate([cube, tries[self.allowed(tries)]])
         return self.transform(cube[:n])
 
-# %% ../nbs/01_priors.ipynb #2cd3a933
+# %% ../nbs/01_priors.ipynb #e6bdd1f3
 def require_known(names: Iterable[str], known: Iterable[str], what: str = "parameter") -> None:
     "Refuse a name that is not among `known`, and suggest the nearest."
     from difflib import get_close_matches
@@ -350,7 +352,8 @@ def require_known(names: Iterable[str], known: Iterable[str], what: str = "param
     valid = [str(name) for name in known]
     for name in names:
         if name not in valid:
-            nearest = get_close_matches(str(name), valid, 1, 0)
+            lowered = {option.lower(): option for option in valid}
+            nearest = [lowered[match] for match in get_close_matches(str(name).lower(), lowered, 1, 0)]
             hint = (
                 f"Did you mean {nearest[0]!r}? Valid: {', '.join(valid)}." if nearest else "There are none."
             )

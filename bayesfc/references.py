@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['DECISIVE', 'Evidence', 'Reference', 'reference']
 
-# %% ../nbs/09_references.ipynb #05491c7d
+# %% ../nbs/09_references.ipynb #8731a718
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -21,7 +21,7 @@ from .nuisances import NuisanceFitter, nuisance_integrand, nuisance_of
 from .parallel import progress
 from .priors import Array, Fixed, Gaussian, PriorSet
 
-# %% ../nbs/09_references.ipynb #16e86e2a
+# %% ../nbs/09_references.ipynb #9ec6fa5f
 def _linear_modes(term: Term, priors: PriorSet) -> tuple[Array, Array] | None:
     "The mean and modes of a term that is Gaussian, or None."
     beliefs = [priors.beliefs[name] for name in term.names]
@@ -45,7 +45,7 @@ def _only(model: Model, terms: list[Term]) -> Model:
     beliefs = {name: model.priors.beliefs[name] for term in terms for name in term.names}
     return Model(tuple(terms), replace(model.priors, beliefs=beliefs))
 
-# %% ../nbs/09_references.ipynb #d28a9487
+# %% ../nbs/09_references.ipynb #97b78eae
 class Evidence:
     "The integral over one model's parameters."
 
@@ -107,7 +107,7 @@ class Evidence:
         "An error for a ln Z that did not converge: half the way up to that of an ordinary good fit."
         return max(1.0, (self.noise.log_norm - len(self.noise.root) / 2 - value) / 2)
 
-# %% ../nbs/09_references.ipynb #c5b6d7f4
+# %% ../nbs/09_references.ipynb #8ffcce55
 DECISIVE = 30.0
 
 

@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['render_report']
 
-# %% ../nbs/44_report.ipynb #5384f493
+# %% ../nbs/44_report.ipynb #1e9352d6
 import base64
 import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-# %% ../nbs/44_report.ipynb #2e4c4663
+# %% ../nbs/44_report.ipynb #215e2543
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 56rem; margin: 2rem auto; padding: 0 1rem; color: #222; }
 table { border-collapse: collapse; } th, td { text-align: left; padding: .3rem .8rem .3rem 0; vertical-align: top; }
@@ -54,19 +54,21 @@ simulated data sets, {% if study.training.recipe == "paper" %}with an evidence n
 (Jeffrey &amp; Wandelt 2024){% endif %}{% endif %}. On independent draws, the estimator
 {{ "passed" if validation.passed else "did not pass all of" }} tests of coverage, false alarms and
 sharpness{{ ", and a comparison with direct integration" if validation.reference }}. Each probability is the fraction
-of {{ draws.forecast | count }} further data sets, drawn from M1 with its parameters and noise, whose K exceeds the threshold.</p>
+of {{ draws.forecast | count }} further data sets, drawn from M1 with its parameters and noise,
+whose K exceeds the threshold.</p>
 <h2>Citations</h2>
 <ul><li>Gessey-Jones &amp; Handley 2024, Fully Bayesian Forecasts with Evidence Networks,
 Phys. Rev. D 109, 123541, arXiv:2309.06942.
 <li>Jeffrey &amp; Wandelt 2024, Evidence Networks, arXiv:2305.11241.
 {% for citation in study.citations %}<li>{{ citation }}{% endfor %}</ul>
 <h2>To repeat this run</h2>
-<p>Seed {{ study.seed }}, with {% for name, v in versions.items() %}{{ name }} {{ v }}{{ "." if loop.last else ", " }}{% endfor %}</p>
-<p>{{ network }}</p>
+<p>Seed {{ study.seed }}, with
+{% for name, v in versions.items() %}{{ name }} {{ v }}{{ "." if loop.last else ", " }}{% endfor %}</p>
+<p>{{ network }}.</p>
 <details><summary>All settings</summary><pre>{{ settings }}</pre></details>
 """
 
-# %% ../nbs/44_report.ipynb #fdb7abbb
+# %% ../nbs/44_report.ipynb #dff9fc35
 def render_report(results: Mapping[str, Any], folder: Path) -> str:
     "The page for a run's results, with the figures in `folder` embedded."
     from jinja2 import Environment, StrictUndefined

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['WORK', 'FAILED', 'log', 'Record', 'Preparation', 'Run', 'read_results', 'run_study', 'load_study_network']
 
-# %% ../nbs/45_runs.ipynb #d1bcdd0f
+# %% ../nbs/45_runs.ipynb #714f6c0a
 import json
 import logging
 import os
@@ -36,7 +36,7 @@ from .studies import Study, Sweeping
 from .training import allotted, train
 from .validation import validate
 
-# %% ../nbs/45_runs.ipynb #6cdc23d5
+# %% ../nbs/45_runs.ipynb #4918dc42
 WORK = ".bayesfc"
 FAILED = "VALIDATION FAILED: do not rely on this result."
 log = logging.getLogger("bayesfc")
@@ -93,7 +93,7 @@ class Preparation:
                 figure.savefig(file, format=suffix, dpi=150, bbox_inches="tight" if note else None)
         plt.close(figure)
 
-# %% ../nbs/45_runs.ipynb #37b7e8bf
+# %% ../nbs/45_runs.ipynb #14a322d8
 class Run(Preparation):
     "The stages of one study."
 
@@ -188,7 +188,7 @@ class Run(Preparation):
             record["finding"] = str(problem)
         return record
 
-# %% ../nbs/45_runs.ipynb #1d50725b
+# %% ../nbs/45_runs.ipynb #510f787c
 def _results(run: Run) -> Record:
     "Carry out every stage, and gather the record."
     network, validation = run.network, run.stage("validate", run.validate)
@@ -220,7 +220,7 @@ def _results(run: Run) -> Record:
         "fingerprint": run.key,
     }
 
-# %% ../nbs/45_runs.ipynb #9cbc56a6
+# %% ../nbs/45_runs.ipynb #95001f1e
 def read_results(out: PathLike) -> Record:
     "The record of a finished run."
     path = Path(out, "results.json")

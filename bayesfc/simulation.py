@@ -4,10 +4,10 @@
 
 # %% auto #0
 __all__ = ['BATCH_VALUES', 'Source', 'DEFAULT_DRAWS', 'digest', 'generator', 'seeded_globals', 'require_finite', 'whole_number',
-           'repeat_marks', 'Simulator', 'pack_table', 'Stored', 'as_source', 'as_sources', 'unseen', 'require_memory',
-           'batches', 'gather', 'simulate']
+           'repeat_marks', 'Simulator', 'pack_table', 'Stored', 'as_source', 'require_same_order', 'as_sources',
+           'unseen', 'require_memory', 'batches', 'gather', 'simulate']
 
-# %% ../nbs/05_simulation.ipynb #a7cb2410
+# %% ../nbs/05_simulation.ipynb #cb08ca08
 import hashlib
 import math
 import os
@@ -20,6 +20,7 @@ from concurrent.futures import Executor
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, cast
 
@@ -31,7 +32,7 @@ from .parallel import ordered_map, progress
 from .priors import Array
 from .storage import read_archive, write_archive
 
-# %% ../nbs/05_simulation.ipynb #c558abce
+# %% ../nbs/05_simulation.ipynb #f5c426e5
 def digest(*parts: Any) -> str:
     "A short fingerprint of arrays and plain values."
     total = hashlib.sha256()
@@ -48,7 +49,7 @@ def generator(seed: int, *purpose: str | int) -> np.random.Generator:
         raise ValueError(f"The seed must be a whole number, zero or more, not {seed!r}.")
     return np.random.default_rng([int(seed), int(digest(*purpose), 16)])
 
-# %% ../nbs/05_simulation.ipynb #4d5f9e1c
+# %% ../nbs/05_simulation.ipynb #5d4610d5
 _global_lock = threading.RLock()
 
 
@@ -71,7 +72,7 @@ def seeded_globals(rng: np.random.Generator) -> Iterator[None]:
             np.random.set_state(numpy_state)  # noqa: NPY002
             random.setstate(python_state)
 
-# %% ../nbs/05_simulation.ipynb #592fef5d
+# %% ../nbs/05_simulation.ipynb #4dc1e3f6
 def require_finite(values: Array, what: str, params: pd.DataFrame | None = None) -> None:
     "Refuse NaN and infinity, naming the first row that has one."
     if np.isfinite(values).all():
@@ -105,7 +106,7 @@ def whole_number(n: Any, name: str = "n", least: int = 1) -> int:
         raise ValueError(f"{name} must be a whole number, at least {least:,}, not {n!r}.")
     return int(n)
 
-# %% ../nbs/05_simulation.ipynb #f9702766
+# %% ../nbs/05_simulation.ipynb #e34c3c32
 def repeat_marks(draws: Draws) -> set[str]:
     "Fingerprints of the first rows of the data and of the parameters, where a repeat cannot be chance."
     marks = set()
@@ -118,7 +119,7 @@ def repeat_marks(draws: Draws) -> set[str]:
             marks.add(digest(values))
     return marks
 
-# %% ../nbs/05_simulation.ipynb #23a26bda
+# %% ../nbs/05_simulation.ipynb #0ce16d44
 BATCH_VALUES = 2**20
 
 
@@ -179,7 +180,7 @@ def _probe(model: Callable[..., Any]) -> Simulator:
         raise ValueError(_REPEATS.format(describe(model)))
     return Simulator(model, data.shape[1:], tuple(trials[0].params), before != after, digest(data))
 
-# %% ../nbs/05_simulation.ipynb #bbe56f4f
+# %% ../nbs/05_simulation.ipynb #5cfa8a4f
 def pack_table(table: pd.DataFrame) -> dict[str, Array]:
     "A table's columns as arrays that save without pickle."
     columns = {str(name): column.to_numpy() for name, column in table.items()}
@@ -210,7 +211,7 @@ def _resumed(
             write_archive(paths[job], "batch of draws", [draws.data, pack_table(draws.params)])
         yield draws
 
-# %% ../nbs/05_simulation.ipynb #c9702e6b
+# %% ../nbs/05_simulation.ipynb #bdbab38e
 @dataclass(frozen=True, eq=False)
 class Stored:
     "Draws made earlier, or some rows of them."
@@ -218,6 +219,7 @@ class Stored:
     data: Any  # anything that has a shape and can be indexed by sorted row numbers
     params: pd.DataFrame
     rows: Array
+    channels: tuple[str, ...] = ()  # the names of the data's columns, if they came from a table
     model = None
 
     @property
@@ -231,7 +233,7 @@ class Stored:
     @cached_property
     def fingerprint(self) -> str:
         sample = np.unique(np.linspace(0, len(self.data) - 1, 64).astype(int))
-        return digest(len(self.data), np.asarray(self.data[sample], np.float32))
+        return digest(len(self.data), np.asarray(self.data[sample], float))
 
     def dealt(self, start: int, stop: int | None = None) -> "Stored":
         "Part of the rows, after the fixed shuffle."
@@ -258,7 +260,7 @@ class Stored:
                 )
             yield Draws(data, self.params.iloc[rows].reset_index(drop=True))
 
-# %% ../nbs/05_simulation.ipynb #4a1168c6
+# %% ../nbs/05_simulation.ipynb #1ebb3a38
 Source = Simulator | Stored
 DEFAULT_DRAWS = 100_000
 
@@ -275,6 +277,12 @@ def as_source(model: Any) -> Source:
     return Stored(data, params, np.arange(len(data)))
 
 
+def require_same_order(first: tuple[str, ...], second: tuple[str, ...], what: str) -> None:
+    "Refuse two tables that have the same columns in a different order."
+    if first != second and sorted(first) == sorted(second):
+        raise ValueError(f"{what} have their columns in different orders.")
+
+
 def as_sources(*models: Any) -> list[Source]:
     "Sources for models that must describe the same data."
     sources = [as_source(model) for model in models]
@@ -282,6 +290,8 @@ def as_sources(*models: Any) -> list[Source]:
         raise ValueError(
             f"The models make data of different shapes: {' and '.join(str(s.shape) for s in sources)}."
         )
+    for first, second in pairwise(source.channels for source in sources if isinstance(source, Stored)):
+        require_same_order(first, second, "The models' files")
     return sources
 
 
@@ -296,7 +306,7 @@ def unseen(source: Source, estimator: Any, purpose: str, n: int | None) -> tuple
             raise ValueError(f"Training used all of these stored draws, so none are left to {purpose} with.")
     return source, source.available(n, purpose)
 
-# %% ../nbs/05_simulation.ipynb #6204f912
+# %% ../nbs/05_simulation.ipynb #625cc8ba
 def require_memory(size: float, what: str, remedy: str) -> None:
     "Refuse at once to keep more than the memory limit."
     limit = float(os.environ.get("BAYESFC_MEMORY_GB", 4))

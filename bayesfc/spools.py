@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Spool']
 
-# %% ../nbs/21_spools.ipynb #4a7e9c83
+# %% ../nbs/21_spools.ipynb #3fe3b356
 import shutil
 import tempfile
 import weakref
@@ -16,7 +16,7 @@ import numpy as np
 
 from .priors import Array
 
-# %% ../nbs/21_spools.ipynb #252f9e49
+# %% ../nbs/21_spools.ipynb #8c528e79
 class Spool:
     "Rows kept on disk, and read back in chunks."
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PathLike', 'FORMAT_VERSION', 'atomic_write', 'versions', 'write_archive', 'read_header', 'read_archive']
 
-# %% ../nbs/03_storage.ipynb #0179b1e7
+# %% ../nbs/03_storage.ipynb #362693d3
 import json
 import os
 import uuid
@@ -19,7 +19,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-# %% ../nbs/03_storage.ipynb #9020afb6
+# %% ../nbs/03_storage.ipynb #5dfdea48
 PathLike = str | os.PathLike[str]
 
 
@@ -36,7 +36,7 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
     finally:
         partial.unlink(missing_ok=True)
 
-# %% ../nbs/03_storage.ipynb #a154e92c
+# %% ../nbs/03_storage.ipynb #c0c320cf
 FORMAT_VERSION = 1
 
 
@@ -71,7 +71,7 @@ def versions() -> dict[str, str]:
     "The installed versions of the packages that results depend on."
     return {name: metadata.version(name) for name in ("bayesfc", "numpy", "scipy", "tensorflow", "keras")}
 
-# %% ../nbs/03_storage.ipynb #f940fba3
+# %% ../nbs/03_storage.ipynb #a1e66e82
 def write_archive(path: PathLike, kind: str, content: Any) -> None:
     "Save `content` as a bayesfc file of the given kind."
     arrays: dict[str, Any] = {}

@@ -6,7 +6,7 @@
 __all__ = ['Section', 'Models', 'DrawFiles', 'Training', 'Validating', 'Forecasting', 'Plotting', 'Sweeping', 'Study',
            'read_study']
 
-# %% ../nbs/42_studies.ipynb #582d6d80
+# %% ../nbs/42_studies.ipynb #c278f822
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
@@ -27,7 +27,7 @@ from .catalogue import BUILT_IN
 from .conditions import Condition, log_k_above, sigma
 from .priors import as_prior, require_known
 
-# %% ../nbs/42_studies.ipynb #735c8927
+# %% ../nbs/42_studies.ipynb #45d1f737
 class Section(BaseModel, frozen=True, allow_inf_nan=False):
     "A table of a study file."
 
@@ -75,7 +75,7 @@ class Forecasting(Section, frozen=True):
     def _one_or_many(cls, value: Any) -> Any:
         return value if isinstance(value, list) else [value]
 
-# %% ../nbs/42_studies.ipynb #93a18009
+# %% ../nbs/42_studies.ipynb #536b3032
 class Plotting(Section, frozen=True):
     parameters: list[str] | None = None
     bins: Annotated[int, Field(ge=1, le=500)] = 30
@@ -132,7 +132,7 @@ class Study(Section, frozen=True):
         "The one that the figures and the sweeps show: 3 sigma if it is asked for, and otherwise the first."
         return self.conditions.get("3 sigma", next(iter(self.conditions.values())))
 
-# %% ../nbs/42_studies.ipynb #08fe6af4
+# %% ../nbs/42_studies.ipynb #f23d2767
 def _override(settings: dict[str, Any], assignment: str) -> None:
     path, equals, text = assignment.partition("=")
     if not equals:
@@ -167,7 +167,7 @@ def read_study(name: str, overrides: Iterable[str] = ()) -> tuple[Study, Path]:
         settings = tomllib.loads(path.read_text(encoding="utf-8-sig") if path.is_file() else BUILT_IN[name])
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise ValueError(f"{path} is not valid TOML in UTF-8: {error}") from error
-    if settings.get("format", 1) != 1:
+    if str(settings.get("format", 1)) != "1":
         raise ValueError(
             f"{path} has format {settings['format']!r}, and this release reads format 1. Upgrade bayesfc."
         )

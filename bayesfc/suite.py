@@ -6,7 +6,7 @@
 __all__ = ['Rng', 'Simulate', 'X', 'PROBLEMS', 'Problem', 'bump', 'not_nested', 'shared_nuisance', 'counts', 'correlation',
            'heavy_tails', 'time_series']
 
-# %% ../nbs/30_suite.ipynb #7280b097
+# %% ../nbs/30_suite.ipynb #5b7fb67d
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ from scipy import special, stats
 
 from .priors import Array
 
-# %% ../nbs/30_suite.ipynb #f5e74dc1
+# %% ../nbs/30_suite.ipynb #5d80098e
 Rng = np.random.Generator
 Simulate = Callable[[int, Rng], Array]
 
@@ -43,7 +43,7 @@ def _log_sum(data: Array, slopes: Array, constants: Array) -> Array:
     blocks = np.array_split(data, 1 + len(data) * len(slopes) // 2**21)
     return np.concatenate([special.logsumexp(block @ slopes.T + constants, axis=1) for block in blocks])
 
-# %% ../nbs/30_suite.ipynb #f09d0003
+# %% ../nbs/30_suite.ipynb #41593587
 X = np.linspace(-1, 1, 50)
 
 
@@ -102,7 +102,7 @@ def counts() -> Problem:
         lambda data: _log_sum(data, np.log1p(extra / 2), log_weights - extra.sum(axis=1)),
     )
 
-# %% ../nbs/30_suite.ipynb #d1265d49
+# %% ../nbs/30_suite.ipynb #5af05520
 def correlation(size: int = 32) -> Problem:
     def correlated(n: int, rng: Rng) -> Array:
         rho, series = rng.uniform(0, 0.8, n), rng.standard_normal((size, n))
@@ -137,7 +137,7 @@ def heavy_tails(size: int = 40) -> Problem:
 
     return Problem(lambda n, rng: rng.standard_normal((n, size)), heavy, exact)
 
-# %% ../nbs/30_suite.ipynb #a5b56bc1
+# %% ../nbs/30_suite.ipynb #b591dfa2
 def time_series(size: int = 100) -> Problem:
     t = np.linspace(0, np.pi / 2, size)
     columns = np.column_stack([2 * t, *(np.cos((j - 0.5) * t) for j in range(1, size))])

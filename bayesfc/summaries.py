@@ -6,7 +6,7 @@
 __all__ = ['MAX_RANK', 'Projection', 'rough_whitening', 'independent_columns', 'learn_projection', 'leftover_looks_gaussian',
            'widened', 'Sketch', 'learn_sketch']
 
-# %% ../nbs/22_summaries.ipynb #cd58268b
+# %% ../nbs/22_summaries.ipynb #86e4f76f
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -16,7 +16,7 @@ from scipy import linalg, sparse
 from .priors import Array
 from .spools import Spool
 
-# %% ../nbs/22_summaries.ipynb #06f3406d
+# %% ../nbs/22_summaries.ipynb #125ea6c3
 @dataclass(frozen=True)
 class Projection:
     "Coordinates along the directions that matter, then the squared length of each group of the others."
@@ -37,7 +37,7 @@ class Projection:
         lengths = [np.einsum("ij,ij->i", white[:, a:b], white[:, a:b]) - (b - a) for a, b in pairwise(edges)]
         return np.column_stack([white[:, : self.rank], *lengths])
 
-# %% ../nbs/22_summaries.ipynb #6f003785
+# %% ../nbs/22_summaries.ipynb #20784b7a
 def rough_whitening(spools: list[Spool], logged: Array) -> Projection:
     "A projection that drops constant and repeated columns, and leaves the others uncorrelated."
     rows = np.vstack([spool.head(4000) for spool in spools])
@@ -63,7 +63,7 @@ def independent_columns(projection: Projection) -> Array:
     "The columns of the data that a projection uses."
     return np.flatnonzero(projection.matrix.any(axis=1))
 
-# %% ../nbs/22_summaries.ipynb #ed7197f0
+# %% ../nbs/22_summaries.ipynb #65d3ef1e
 def _sparse_if_it_fits(cov: Array, n: int, whitening: Array) -> Array:
     whitening = whitening / np.abs(whitening).max(axis=1, keepdims=True)
     d, back = len(cov), np.linalg.inv(whitening)
@@ -92,7 +92,7 @@ def _moments(spool: Spool, rough: Projection) -> tuple[Array, Array, float]:
     cov = _sparse_if_it_fits(halves.mean(axis=0), spool.rows, rough.matrix[independent_columns(rough)])
     return origin[0] + means.mean(axis=0)[0], cov, float(chance)
 
-# %% ../nbs/22_summaries.ipynb #1769a5cc
+# %% ../nbs/22_summaries.ipynb #067bbf95
 MAX_RANK = 32
 
 
@@ -136,7 +136,7 @@ def _second_order_projection(spools: list[Spool], logged: Array, most: int, resc
     sizes = np.array([*groups, d - rank - sum(groups)])
     return Projection(logged, centre, rough.matrix @ matrix, rank, sizes[sizes > 0])
 
-# %% ../nbs/22_summaries.ipynb #30737fd7
+# %% ../nbs/22_summaries.ipynb #13eb4973
 def _cell_means(spool: Spool, projection: Projection, cells: int = 64) -> Array:
     "The mean of the leftover directions in each cell, in standard errors."
     rank = projection.rank
@@ -183,7 +183,7 @@ def learn_projection(
     found = directions[strength > 1.05 * np.sqrt(means.shape).sum()][:8]
     return _extended(projection, found) if len(found) else projection
 
-# %% ../nbs/22_summaries.ipynb #05c3074e
+# %% ../nbs/22_summaries.ipynb #7928151b
 def leftover_looks_gaussian(projection: Projection, spools: list[Spool]) -> bool:
     "Whether each channel is Gaussian once the directions that matter are taken out."
     if projection.groups.sum() < 4:
@@ -219,7 +219,7 @@ def widened(projection: Projection) -> Projection | None:
     )
     return _extended(projection, chosen) if len(chosen) else None
 
-# %% ../nbs/22_summaries.ipynb #609b12c0
+# %% ../nbs/22_summaries.ipynb #df3cee10
 @dataclass(frozen=True)
 class Sketch:
     "The leading directions of very wide data, and the length of the rest."

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['REFUSAL_RATE', 'tail_limit', 'Support', 'learn_support']
 
-# %% ../nbs/27_support.ipynb #460c5a12
+# %% ../nbs/27_support.ipynb #ebd04fb4
 import warnings
 from dataclasses import dataclass, replace
 from typing import cast
@@ -14,12 +14,11 @@ import numpy as np
 from scipy import special
 
 from .densities import DensityRatio
-from .mixtures import log_densities
 from .priors import Array
 from .spools import Spool
 from .summaries import Projection
 
-# %% ../nbs/27_support.ipynb #1ab4897e
+# %% ../nbs/27_support.ipynb #710820eb
 REFUSAL_RATE = 1e-6
 
 
@@ -31,7 +30,7 @@ def tail_limit(scores: Array, origin: float) -> float:
     growth = np.exp(min(exponent * np.log(k / len(scores) / (REFUSAL_RATE / 10)), 200))
     return float(origin + max(top[0] * growth, 1.5 * top[-1]))
 
-# %% ../nbs/27_support.ipynb #7736b95b
+# %% ../nbs/27_support.ipynb #d34a78f5
 @dataclass(frozen=True)
 class Support:
     "The region where either model's draws are found."
@@ -49,34 +48,32 @@ class Support:
             else np.ones(len(viewed))
         )
 
-    def scores(self, viewed: Array, model: int) -> Array:
-        "The surprise and the quietness of each row under one model: (2, n)."
-        density = log_densities(self.densities.families[model], viewed, self.densities.weights[model][:1])[0]
+    def scores(self, viewed: Array, log_densities: Array | None = None) -> Array:
+        "The surprise and the quietness of each row under each model: (2, 2, n). Pass the log densities if they are known."
+        known = self.densities.log_densities(viewed) if log_densities is None else log_densities
         # The mixtures leave out the unit Gaussian of the leftover directions, which cancels in a ratio.
         leftover = viewed[:, cast(Projection, self.densities.view).rank :].sum(axis=1) / 2
-        return np.array([leftover - density, 1 / self._noise(viewed)])
+        return np.array([[leftover - members.mean(axis=0), 1 / self._noise(viewed)] for members in known])
 
-    def _cause(self, viewed: Array) -> str:
-        ratio = float(np.sqrt(self._noise(viewed[None])[0] / self.usual_noise))
+    def _cause(self, quietness: float) -> str:
+        ratio = float(np.sqrt(1 / quietness / self.usual_noise)) if quietness > 0 else np.inf
         if not 0.5 < ratio < 2:
             return f"its scatter is {ratio:.3g} times the models' noise. Check its units and the noise level"
         return "it has an offset or a feature that neither model makes. Check its baseline, units and channel order"
 
-    def check(self, viewed: Array) -> None:
+    def check(self, scores: Array) -> None:
         "Refuse rows that are unlike the draws of both models."
-        strange = np.arange(len(viewed))
-        for model in (0, 1):
-            if len(strange):
-                strange = strange[
-                    ~(self.scores(viewed[strange], model) <= self.limits[model][:, None]).all(axis=0)
-                ]
+        strange, n = (
+            np.flatnonzero(~(scores <= self.limits[:, :, None]).all(axis=1).any(axis=0)),
+            scores.shape[2],
+        )
         if len(strange) == 0:
             return
         message = (
-            f"{len(strange):,} of {len(viewed):,} data sets are unlike the draws of both models, so ln K would mean "
-            f"nothing. The first is row {strange[0]}: {self._cause(viewed[strange[0]])}."
+            f"{len(strange):,} of {n:,} data sets are unlike the draws of both models, so ln K would mean "
+            f"nothing. The first is row {strange[0]}: {self._cause(scores[0, 1, strange[0]])}."
         )
-        if special.bdtrc(len(strange) - 1, len(viewed), REFUSAL_RATE) <= 1e-4:
+        if special.bdtrc(len(strange) - 1, n, REFUSAL_RATE) <= 1e-4:
             raise ValueError(f"{message} To answer anyway, pass check=False.")
         warnings.warn(message, stacklevel=2)
 
@@ -85,7 +82,7 @@ def learn_support(densities: DensityRatio, held: list[Spool]) -> Support:
     "Limits from draws that the densities have not seen."
     viewed = [np.concatenate([densities.view(chunk) for chunk in spool]) for spool in held]
     support = Support(densities, np.zeros(0), 1.0)
-    scores = [support.scores(rows, model) for model, rows in enumerate(viewed)]
+    scores = [support.scores(rows)[model] for model, rows in enumerate(viewed)]
     limits = [
         [tail_limit(surprise, surprise.min()), tail_limit(quietness, 0)] for surprise, quietness in scores
     ]

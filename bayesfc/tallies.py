@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['Probability', 'tally', 'summarise', 'as_probability', 'Binning', 'binning']
 
-# %% ../nbs/11_tallies.ipynb #6b7c693f
-from dataclasses import dataclass
+# %% ../nbs/11_tallies.ipynb #0a420d76
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ import pandas as pd
 from .conditions import Condition
 from .priors import Array, LogUniform, Prior
 
-# %% ../nbs/11_tallies.ipynb #8c46d161
+# %% ../nbs/11_tallies.ipynb #5e80d2c0
 @dataclass(frozen=True)
 class Probability:
     "The chance that a condition is met."
@@ -38,7 +38,7 @@ class Probability:
             f"[Monte Carlo {self.monte_carlo:.2%}, estimator {self.estimator:.2%}]"
         )
 
-# %% ../nbs/11_tallies.ipynb #18684495
+# %% ../nbs/11_tallies.ipynb #1adfffea
 def tally(
     condition: Condition,
     log_k: Array,
@@ -75,7 +75,7 @@ def as_probability(sums: Array, condition: Condition) -> Probability:
         float(row["probability"]), float(row["monte_carlo"]), float(row["estimator"]), condition.label
     )
 
-# %% ../nbs/11_tallies.ipynb #6cb89cda
+# %% ../nbs/11_tallies.ipynb #9a5b4623
 @dataclass(frozen=True)
 class Binning:
     "The bins of one parameter."
@@ -96,8 +96,11 @@ def binning(
 ) -> Binning:
     "Bin `values` into a number of bins, or between the given edges."
     numeric, automatic = values.dtype.kind in "iuf", np.ndim(bins) == 0
-    if numeric and not np.isfinite(values).all():
-        raise ValueError("Cannot bin a parameter that holds NaN or infinity.")
+    if numeric and (known := np.isfinite(values)).any() and not known.all():
+        # A parameter may apply to only some skies. The others fall in no bin.
+        some, index = binning(values[known], bins, prior, limits), np.full(len(values), -1)
+        index[known] = some.index
+        return replace(some, index=index)
     if automatic and bins < 1:
         raise ValueError(f"bins must be at least 1, not {bins}.")
     few = automatic and len(pd.unique(values[:2000])) <= bins and len(pd.unique(values)) <= bins

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['RECIPES', 'allotted', 'require_disk', 'summarised_batches', 'train']
 
-# %% ../nbs/29_training.ipynb #7fc961fc
+# %% ../nbs/29_training.ipynb #347c8c42
 import math
 import shutil
 import tempfile
@@ -39,7 +39,7 @@ from .storage import versions
 from .summaries import Sketch, learn_sketch
 from .support import learn_support
 
-# %% ../nbs/29_training.ipynb #ef16f30e
+# %% ../nbs/29_training.ipynb #861729f7
 def allotted(source: Source, n: Any, recipe: str) -> tuple[Source, int, int]:
     "The rows that training may use, how many to draw, and how many of them to hold out."
     if isinstance(source, Stored):
@@ -82,7 +82,7 @@ def summarised_batches(
     )
     return (summarised(random, draws.data) for draws in batches(source, n, seed, purpose, executor))
 
-# %% ../nbs/29_training.ipynb #bb80162e
+# %% ../nbs/29_training.ipynb #c45e4e29
 class _Correction:
     "The rows for a neural network, prepared only as far as they are needed, and its trainer."
 
@@ -97,9 +97,8 @@ class _Correction:
     ) -> None:
         "`data` holds the two training spools and then the two held-out ones; `bases` yields the base of each chunk."
         self.scaler, self.loss, self.rng = learn_scaler(data[:2], whiten=body is None), loss, rng
-        self.body, self.shape = (
-            ("default", self.scaler(data[0].head(1)).shape[1:]) if body is None else (body, shape)
-        )
+        self.body: Any = "default" if body is None else body
+        self.shape: tuple[int, ...] = self.scaler(data[0].head(1)).shape[1:] if body is None else shape
         self.pending = [
             (with_base(self.scaler(chunk), base) for chunk, base in zip(*pair)) for pair in zip(data, bases)
         ]
@@ -145,7 +144,7 @@ class _Correction:
         )
         return Classifier(config, list(self.shape), self.loss, self.scaler, members), alone
 
-# %% ../nbs/29_training.ipynb #b9ffc60f
+# %% ../nbs/29_training.ipynb #fb711df6
 def _learn_paper(data: list[Spool], loss: Loss, rng: np.random.Generator) -> Classifier:
     shape, schedule = data[0].head(1).shape[1:], paper_schedule(data[0].rows + data[1].rows)
     spools, trainer = (
@@ -197,7 +196,7 @@ def _learn(
         "support": learn_support(gaussian, reduced[2:]),
     }
 
-# %% ../nbs/29_training.ipynb #89cd5a09
+# %% ../nbs/29_training.ipynb #d7f1298f
 def train(
     m0: Any,  # the model in the denominator of K: a simulator, or stored draws
     m1: Any,  # the model in the numerator

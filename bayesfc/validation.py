@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['GAIN_THAT_MATTERS', 'ENOUGH', 'examine', 'Findings', 'Validation', 'validate']
 
-# %% ../nbs/33_validation.ipynb #9f61b353
+# %% ../nbs/33_validation.ipynb #3d55a4b5
 import math
 from collections.abc import Sequence
 from concurrent.futures import Executor
@@ -31,7 +31,7 @@ from .simulation import Source, as_sources, batches, generator, unseen, whole_nu
 from .spools import Spool
 from .training import require_disk
 
-# %% ../nbs/33_validation.ipynb #265a6dd6
+# %% ../nbs/33_validation.ipynb #9b0c06cf
 GAIN_THAT_MATTERS = 0.01
 
 
@@ -52,7 +52,7 @@ def examine(spools: list[Spool], log_k: Pair, rng: np.random.Generator) -> tuple
     trainer.fit(fits, tunes, schedule, rng)
     return loss_gain([bases_of(spool) for spool in tests], trainer.on(tests))
 
-# %% ../nbs/33_validation.ipynb #d041568b
+# %% ../nbs/33_validation.ipynb #df3693f5
 ENOUGH = 20
 
 
@@ -71,7 +71,9 @@ class Findings:
         rows, (gain, error), alarms = {}, self.sharpness, self.coverage.false_alarms
         for name, bins in [("probability", self.coverage.by_probability), ("ln K", self.coverage.by_log_k)]:
             worst = bins.sort_values(["failed", "p_value"], ascending=[False, True]).iloc[0]
-            found = f"worst bin, ln K {worst['from']:.1f} to {worst['to']:.1f}, is off by {worst['shift']:+.2f} ± {worst['shift_error']:.2f}"
+            found = "worst bin, ln K {from:.1f} to {to:.1f}, is off by {shift:+.2f} ± {shift_error:.2f}".format_map(
+                worst
+            )
             rows[f"coverage in {name}"] = not worst["failed"], found
         worst = alarms.loc[
             alarms["failed"].idxmax()
@@ -124,7 +126,7 @@ class Findings:
                 )
         return result
 
-# %% ../nbs/33_validation.ipynb #99b85382
+# %% ../nbs/33_validation.ipynb #cf575d0c
 class Validation(Findings):
     "The verdict on an estimator: `.passed`, `.reasons`, `.status`, `.table` and `.plot()`."
 
@@ -146,7 +148,7 @@ class Validation(Findings):
             [f"Validation {'passed' if self.passed else 'FAILED'}", *checks, "Thresholds", *status]
         )
 
-# %% ../nbs/33_validation.ipynb #1b990ec4
+# %% ../nbs/33_validation.ipynb #78424097
 def _draw(
     estimator: Any, source: Source, n: int, seed: int, purpose: str, summary: Any, executor: Executor | None
 ) -> tuple[Spool, Array, Array]:

@@ -59,7 +59,7 @@ class Chapter(pytest.Item):
         for number, cell in enumerate(cells):
             source = "".join(cell["source"])
             directives = dict(re.findall(r"^# ?\| *(\w+) *(.*)$", source, re.MULTILINE))
-            if cell["cell_type"] != "code" or directives.keys() & {"export", "exporti"}:
+            if cell["cell_type"] != "code" or directives.keys() & {"exports", "exporti"}:
                 continue
             if "default_exp" in directives:
                 name = f"bayesfc.{directives['default_exp']}".removesuffix(".__init__")

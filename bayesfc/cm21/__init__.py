@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['frequencies', 'radiometer_noise', 'models', 'PublishedSets', 'published_sets']
 
-# %% ../../nbs/52_experiment.ipynb #7377d137
+# %% ../../nbs/52_experiment.ipynb #902e0cad
 import math
 from collections.abc import Callable
 from functools import lru_cache, partial
@@ -20,7 +20,7 @@ from ..downloads import data_folder
 from ..models import GaussianNoise, Model, Signal
 from ..priors import Array, require_known
 
-# %% ../../nbs/52_experiment.ipynb #0a3129fe
+# %% ../../nbs/52_experiment.ipynb #560d6d5c
 def frequencies(z_range: tuple[float, float] = (7.5, 28), resolution: float = 1.0) -> Array:
     "The channels in MHz, ascending from the highest redshift in steps of `resolution` MHz."
     if len(z_range) != 2 or not -1 < z_range[0] < z_range[1] < math.inf:
@@ -32,7 +32,7 @@ def frequencies(z_range: tuple[float, float] = (7.5, 28), resolution: float = 1.
         )
     return np.asarray(low + resolution * np.arange(int((high - low) / resolution + 1e-9)))
 
-# %% ../../nbs/52_experiment.ipynb #93cc5861
+# %% ../../nbs/52_experiment.ipynb #bb144b54
 def radiometer_noise(
     frequency: ArrayLike, hours: float, resolution: float = 1.0, sky: float = 1750.0, receiver: float = 300.0
 ) -> Array:
@@ -42,7 +42,7 @@ def radiometer_noise(
     system = sky * (np.asarray(frequency) / 75) ** -2.5 + receiver
     return np.asarray(system / math.sqrt(resolution * 1e6 * hours * 3600))
 
-# %% ../../nbs/52_experiment.ipynb #0b2f9452
+# %% ../../nbs/52_experiment.ipynb #1a6ca653
 @lru_cache(maxsize=16)
 def _signal(kind: str, z_range: tuple[float, float], resolution: float) -> Signal:
     frequency = frequencies(z_range, resolution)
@@ -78,7 +78,7 @@ def models(
         m0 = kinds[kind](frequency) + m0
     return m0, _signal(signal, (z_range[0], z_range[1]), resolution) + m0
 
-# %% ../../nbs/52_experiment.ipynb #16f6fc4f
+# %% ../../nbs/52_experiment.ipynb #0647b108
 class PublishedSets(NamedTuple):
     "The authors' test spectra and their values of ln K."
 

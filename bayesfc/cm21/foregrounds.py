@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['physical_foreground', 'log_polynomial_foreground']
 
-# %% ../../nbs/51_foregrounds.ipynb #9fd3f0d8
+# %% ../../nbs/51_foregrounds.ipynb #fda9c633
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from ..models import Model, Nuisance
 from ..priors import Array, Uniform
 from ..simulation import whole_number
 
-# %% ../../nbs/51_foregrounds.ipynb #41bfff77
+# %% ../../nbs/51_foregrounds.ipynb #86fb56e7
 def physical_foreground(frequency: ArrayLike) -> Nuisance:
     "The five-parameter foreground of the published paper, in K, with its priors."
     log_x = np.log(np.asarray(frequency, dtype=float) / 75)
@@ -34,7 +34,7 @@ def physical_foreground(frequency: ArrayLike) -> Nuisance:
         t_e=Uniform(200, 2000),
     )
 
-# %% ../../nbs/51_foregrounds.ipynb #60ece3f5
+# %% ../../nbs/51_foregrounds.ipynb #de93215f
 def log_polynomial_foreground(
     frequency: ArrayLike, order: int = 4, pivot: float = 75.0, **priors: Any
 ) -> Model:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PRIORS', 'LOGGED', 'CHUNK', 'TROUGH_PRIORS', 'redshift', 'released_emulator', 'Emulator', 'trough']
 
-# %% ../../nbs/50_signal.ipynb #df9388cb
+# %% ../../nbs/50_signal.ipynb #4535e991
 from functools import cache, cached_property
 from typing import Any
 
@@ -16,7 +16,7 @@ from ..downloads import data_folder
 from ..parallel import tensorflow_and_keras
 from ..priors import Array, LogUniform, Prior, TruncatedGaussian, Uniform
 
-# %% ../../nbs/50_signal.ipynb #bf81984c
+# %% ../../nbs/50_signal.ipynb #e2731167
 PRIORS: dict[str, Prior] = {
     "f_star": LogUniform(1e-4, 0.5),  # star formation efficiency
     "v_c": LogUniform(4.2, 30),  # least circular velocity of a star-forming halo, km/s
@@ -31,9 +31,9 @@ LOGGED = [0, 1, 2]  # the released network takes the logarithms of the first thr
 
 def redshift(frequency: ArrayLike) -> Array:
     "The redshift at which the line appears at `frequency` MHz."
-    return 1420 / np.asarray(frequency, dtype=float) - 1
+    return np.asarray(1420 / np.asarray(frequency, dtype=float) - 1)
 
-# %% ../../nbs/50_signal.ipynb #843549c2
+# %% ../../nbs/50_signal.ipynb #4c232959
 def _forward(xp: Any, weights: list[Array], scaled: Any) -> Any:
     "The network's output, (channels, n), for scaled parameters that are the columns of `scaled`."
     from_params, from_redshift, *layers = weights
@@ -54,7 +54,7 @@ def released_emulator() -> Any:
 
     return evaluate(base_dir=f"{folder}/", logs=LOGGED)
 
-# %% ../../nbs/50_signal.ipynb #70605d5c
+# %% ../../nbs/50_signal.ipynb #bb27d59a
 class Emulator:
     "The global signal in K at the given frequencies in MHz, for arrays of the seven parameters."
 
@@ -120,7 +120,7 @@ class Emulator:
 
 CHUNK = 1024  # signals whose hidden layers still fit in the processor's cache
 
-# %% ../../nbs/50_signal.ipynb #e1b5b037
+# %% ../../nbs/50_signal.ipynb #0f97b757
 TROUGH_PRIORS: dict[str, Prior] = {
     "depth": LogUniform(0.01, 0.25),
     "centre": Uniform(60, 120),

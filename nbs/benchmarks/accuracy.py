@@ -38,7 +38,7 @@ def forecast_pulls(net, problem, found, exact, seed):
 
 def suite():
     tensorflow_and_keras()
-    rows, honesty, speeds = [], [], []
+    rows, honesty = [], []
     for name, make in PROBLEMS.items():
         problem, rules = make(), ["cross_entropy", "leaky_exponential"]
         data, exact = marked_draws(problem, of_m1=20_000)
@@ -50,23 +50,13 @@ def suite():
             ]
             net, seconds = timed(bf.train, *draws, n=DRAWS, seed=seed)
             value, claimed, _ = net.estimate(data, check=False)
-            rate = 100_000 / timed(net, draws[1][:100_000])[1]
             peers = bayesflow(draws, data[: 2 * TEST], rules, seed)
             errors = {rule: error(peer["log_k"], exact) for rule, peer in peers.items()}
             best = min(errors, key=errors.get)
             rules = [
                 rule for rule in rules if errors[rule] < 1.3 * errors[best]
             ]  # a clear loser is not run again
-            runs.append(
-                [
-                    error(value, exact),
-                    errors[best],
-                    seconds,
-                    peers[best]["seconds"],
-                    rate,
-                    peers[best]["rate"],
-                ]
-            )
+            runs.append([error(value, exact), errors[best], seconds, peers[best]["seconds"]])
             inside.append(
                 (np.abs(value - exact) < 2 * claimed)[: 2 * TEST][np.abs(exact[: 2 * TEST]) < 20].mean()
             )
@@ -93,11 +83,28 @@ def suite():
                 "their RMS pull": rms(pulls),
             }
         )
-        speeds.append(
-            {**label, "bayesfc rows/s": mean[4], "BayesFlow rows/s": mean[5], "ratio": mean[4] / mean[5]}
+        write_table("suite", rows)
+        write_table("honesty", honesty)
+
+
+def inference():
+    rows = []
+    for name in ("bump", "not_nested", "counts", "time_series"):
+        problem = PROBLEMS[name]()
+        draws = [bf.simulate(model, 100_000).data for model in (problem.m0, problem.m1)]
+        net = bf.train(problem.m0, problem.m1)
+        net(draws[1])
+        ours = 100_000 / timed(net, draws[1])[1]
+        theirs = float(bayesflow(draws, draws[1][:10], ["cross_entropy"], 0)["cross_entropy"]["rate"])
+        rows.append(
+            {
+                "problem": name.replace("_", " "),
+                "bayesfc rows/s": ours,
+                "BayesFlow rows/s": theirs,
+                "ratio": ours / theirs,
+            }
         )
-        for table, content in [("suite", rows), ("honesty", honesty), ("inference", speeds)]:
-            write_table(table, content)
+    write_table("inference", rows)
 
 
 def draws():
@@ -129,4 +136,4 @@ def time_series():
 
 
 if __name__ == "__main__":
-    main(suite, draws, time_series)
+    main(suite, inference, draws, time_series)

@@ -204,5 +204,6 @@ def test_new_copies_a_built_in_study_and_overwrites_nothing(tmp_path, name):
 
 
 def test_importing_loads_nothing_heavy():
-    code = "import sys, bayesfc.cli; print({'tensorflow', 'keras', 'matplotlib', 'anesthetic', 'bayesfc.cm21'} & set(sys.modules))"
+    heavy = {"tensorflow", "keras", "matplotlib", "anesthetic", "bayesfc.cm21"}
+    code = f"import sys, bayesfc.cli; print({heavy} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"

@@ -45,6 +45,8 @@ def test_a_spectrum_reads_the_same_however_it_is_saved(tmp_path_factory, marks, 
         ("1.5,x\n3.5,4.5\n", "line 1.*'x'"),
         ("1.5,2.5\n3.5,4.5,5.5\n", "line 2 has more values"),
         ("1.5,2.5\nnan,4.5\n", "line 2.*NaN"),
+        ("x,2.5\n3.5,4.5\n", "line 1.*'x'"),
+        ("1.5,2.5\n#DIV/0!,4.5\n5.5,6.5\n", "line 2.*DIV"),
         ("1,234;5,678\n", "decimals or thousands"),
         ("1.5,2.5\n".encode("utf-16").decode("latin-1"), "not UTF-8"),
     ],
@@ -53,6 +55,15 @@ def test_a_doubtful_table_is_refused(tmp_path, text, cause):
     (tmp_path / "t.csv").write_bytes(text.encode("latin-1"))
     with pytest.raises(ValueError, match=cause):
         bf.read_draws(tmp_path / "t.csv")
+
+
+def test_units_and_remarks_are_not_data_and_column_order_must_agree(tmp_path):
+    (tmp_path / "a.csv").write_text("amp,x,y,note\n-,K,K,-\n1.5,2.5,3.5,ok\n4.5,5.5,6.5,\n")
+    data, params = everything(bf.read_draws(tmp_path / "a.csv", parameters=["amp"]))
+    assert data.tolist() == [[2.5, 3.5], [5.5, 6.5]] and params["amp"].tolist() == [1.5, 4.5]
+    (tmp_path / "b.csv").write_text("amp,y,x\n1.5,7.5,8.5\n")
+    with pytest.raises(ValueError, match="different orders"):
+        bf.read_draws(tmp_path / "*.csv", parameters=["amp"])
 
 
 def test_a_descending_axis_is_not_guessed_at(tmp_path):

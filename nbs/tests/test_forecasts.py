@@ -143,6 +143,16 @@ def test_discrete_constant_and_oddly_named_parameters_plot():
     assert cells.mean(axis=1).tolist() == pytest.approx(100 * special.ndtr([-1, 0, 1]), abs=2)
 
 
+def test_a_parameter_that_applies_to_only_some_skies():
+    def sometimes(n, rng):
+        size = rng.random(n)
+        return size[:, None], {"size": np.where(size < 0.2, np.nan, size)}
+
+    fc = bf.forecast(np.ravel, sometimes, 10_000)
+    assert fc.conditional(bf.log_k_above(0.6), "size", bins=[0.2, 0.6, 1])["probability"].tolist() == [0, 1]
+    assert fc.importance(bf.log_k_above(0.6)).loc["size", "explained"] > 0.8
+
+
 def test_predictive_odds_match_two_gaussians():
     odds = bf.predictive_odds(lambda d: 2 * d[:, 0] - 2, shifted(0), shifted(2), prior=0.3)
     verdicts = odds.verdicts(bf.log_k_above(1))

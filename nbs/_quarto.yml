@@ -1,0 +1,4 @@
+project:
+  type: book
+  output-dir: _book
+metadata-files: [../_quarto.yml]
