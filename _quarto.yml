@@ -29,7 +29,7 @@ book:
       chapters: [03_storage.ipynb, 04_workers.ipynb, 39_tables.ipynb, 40_files.ipynb, 41_catalogue.ipynb,
                  42_studies.ipynb, 43_factories.ipynb, 44_report.ipynb, 45_runs.ipynb, 46_downloads.ipynb,
                  48_cli.ipynb]
-  appendices: [api.ipynb, studies.qmd, formats.qmd, limits.qmd, benchmarks.qmd, contributing.qmd, bibliography.qmd]
+  appendices: [api.ipynb, study-files.qmd, formats.qmd, limits.qmd, benchmarks.qmd, contributing.qmd, bibliography.qmd]
 
 format:
   html:

@@ -60,7 +60,7 @@ def _on_cube(model: Any, data: Array, cube: Array) -> Array:
         raise ValueError(f"The likelihood of {describe(model)} is NaN or infinite within its prior.")
     return np.asarray(values)
 
-# %% ../nbs/34_nested.ipynb #1a5c702e
+# %% ../nbs/34_nested.ipynb #a48e180e
 CubeLikelihood = Callable[[Array], Array]
 
 
@@ -85,7 +85,8 @@ def _polychord(
             False,
         )
         settings = {"nlive": live, "do_clustering": True, "feedback": -1, "seed": int(rng.integers(2**30))}
-        pypolychord.run(one, dims, base_dir=folder, file_root="run", **settings, **quiet)
+        names = [(f"u{i}", f"u_{i}") for i in range(dims)]
+        pypolychord.run(one, dims, base_dir=folder, file_root="run", paramnames=names, **settings, **quiet)
         if failures:
             raise failures[0]
         chain = import_anesthetic().read_chains(f"{folder}/run")

@@ -123,16 +123,13 @@ def draws():
 
 
 def time_series():
-    problem, n = PROBLEMS["time_series"](), 3_000_000
+    problem, n = PROBLEMS["time_series"](), 2_000_000
     data, exact = marked_draws(problem)
-    runs = [timed(bf.train, problem.m0, problem.m1, n=n, seed=seed) for seed in SEEDS]
-    write_table(
-        "time_series",
-        [
-            {"seed": s, "draws": n, "error": error(net(data), exact), "seconds": t}
-            for s, (net, t) in zip(SEEDS, runs)
-        ],
-    )
+    errors = {
+        f"error, seed {seed}": error(bf.train(problem.m0, problem.m1, n=n, seed=seed)(data), exact)
+        for seed in SEEDS
+    }
+    write_table("time_series", [{"draws": n, **errors}])
 
 
 if __name__ == "__main__":

@@ -73,7 +73,7 @@ def _cell(value):
 
 
 def write_table(name, rows):
-    """Print the rows, and save them as results/_NAME.md."""
+    """Print the rows, and save them as results/NAME.md."""
     lines = [
         list(rows[0]),
         ["---"] * len(rows[0]),
@@ -81,7 +81,7 @@ def write_table(name, rows):
     ]
     text = "".join(f"| {' | '.join(line)} |\n" for line in lines)
     (HERE / "results").mkdir(exist_ok=True)
-    (HERE / "results" / f"_{name}.md").write_text(text, encoding="utf-8")
+    (HERE / "results" / f"{name}.md").write_text(text, encoding="utf-8")
     print(text, flush=True)
 
 

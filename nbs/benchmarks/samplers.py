@@ -1,7 +1,8 @@
 """Nested sampling on the published 21-cm sets. Samplers that are not installed are left out."""
 
 import logging
-import time
+import os
+from contextlib import nullcontext
 from importlib.util import find_spec
 
 import numpy as np
@@ -43,6 +44,11 @@ def ultranest(log_like, dims, live, rng):
     return result["logz"], result["logzerr"]
 
 
+def cpu_seconds():
+    """Of this process and its finished workers."""
+    return sum(os.times()[:4])
+
+
 def speed():
     models, sets, rows = cm21.models(), cm21.published_sets(), []
     SAMPLERS.update(nautilus=nautilus, ultranest=ultranest)
@@ -54,22 +60,20 @@ def speed():
     ]:
         if not find_spec(module):
             continue
-        data, published, start = (
-            sets.data[:: 2000 // count],
-            sets.polychord[:: 2000 // count],
-            time.process_time(),
-        )
-        value, error, _ = bf.nested(*models, name).estimate(data)
-        cost = {"sampler": name, "sets": count, "CPU s for each K": (time.process_time() - start) / count}
+        data, published, start = sets.data[:: 2000 // count], sets.polychord[:: 2000 // count], cpu_seconds()
+        # Workers know only the package's own samplers.
+        with bf.workers(2) if count == 20 else nullcontext() as pool:
+            value, error, _ = bf.nested(*models, name, executor=pool).estimate(data)
+        cost = {"sampler": name, "sets": count, "CPU s for each K": (cpu_seconds() - start) / count}
         marks = {
             "claimed error": rms(error),
             "error against the integral": rms(value - bf.reference(*models)(data)),
         }
         rows.append({**cost, **marks, "pull against published": rms((value - published) / (2**0.5 * error))})
     write_table("samplers", rows)
-    start = time.process_time()
+    start = cpu_seconds()
     bf.forecast(bf.train(*models), models[1], 1_000_000)
-    network = (time.process_time() - start) / 3600
+    network = (cpu_seconds() - start) / 3600
     hours = {
         "network, with training": network,
         **{row["sampler"]: row["CPU s for each K"] * 1e6 / 3600 for row in rows[:2]},

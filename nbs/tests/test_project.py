@@ -49,7 +49,7 @@ def test_the_code_in_the_prose_runs(page):
 
 
 def test_the_references_are_complete():
-    api, keys = ((NBS / page).read_text(encoding="utf-8") for page in ("api.ipynb", "studies.qmd"))
+    api, keys = ((NBS / page).read_text(encoding="utf-8") for page in ("api.ipynb", "study-files.qmd"))
     assert [name for name in bf.__all__ if f"show_doc(bf.{name}" not in api] == []
     sections = [section for section in studies.Section.__subclasses__() if section is not studies.Study]
     assert [key for section in sections for key in section.model_fields if f".{key}`" not in keys] == []
