@@ -56,7 +56,7 @@ def _lattice(values: Array) -> tuple[float, float]:
     plausibly_from_zero = 0 <= levels[0] / step < 10 * ((values - levels[0]) / step).var()
     return step, 0.0 if plausibly_from_zero else levels[0]
 
-# %% ../nbs/24_channels.ipynb #605bb29a
+# %% ../nbs/24_channels.ipynb #ed94cdad
 GRID = 64
 
 
@@ -75,8 +75,11 @@ def learn_channels(spools: list[Spool], columns: Array) -> tuple[ChannelView, Ar
         ends.max(axis=(0, 1)) + 3 * step,
     )
     first, last = np.arcsinh(view.pair(np.array([lowest, highest]))[0] / 2)
-    u = 2 * np.sinh(np.linspace(first, last, GRID))
-    widths = np.gradient(u, axis=0)
+    t, ends_of_rule = np.linspace(first, last, GRID), np.array([[3 / 8], [7 / 6], [23 / 24]])
+    u, widths = 2 * np.sinh(t), 2 * np.cosh(t) * (t[1] - t[0])
+    # Gregory's end corrections, for a density that stops at a hard edge, as a power's does at zero.
+    widths[:3] *= ends_of_rule
+    widths[-3:] *= ends_of_rule[::-1]
     # Few enough counts are summed exactly; more are integrated like a continuous value.
     every_count, few = lowest + step * np.arange(GRID)[:, None], highest - lowest < step * GRID
     exact = view.pair(np.where(few, every_count, centre + scale * u))

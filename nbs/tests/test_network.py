@@ -73,6 +73,12 @@ def test_counts_are_recognised_in_any_units():
     assert error_where_it_matters(quick(model(1), model(3))(1e9 + 0.5 * counts), exact) < 0.3
 
 
+def test_noise_with_a_hard_edge():
+    m0, m1 = (lambda n, rng, scale=scale: rng.exponential(scale, (n, 12)) for scale in (1, 2))
+    data = bf.simulate(m1, 500).data
+    assert error_where_it_matters(quick(m0, m1)(data), (data / 2 - np.log(2)).sum(axis=1)) < 0.8
+
+
 def test_scalar_data_and_unequal_numbers_of_draws():
     net = bf.train(
         lambda n, rng: rng.standard_normal(n), lambda n, rng: 2 + rng.standard_normal(n), n=(100_000, 10_000)
