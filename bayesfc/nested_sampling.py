@@ -58,7 +58,7 @@ def _on_cube(model: Any, data: Array, cube: Array) -> Array:
         raise ValueError(f"The likelihood of {describe(model)} is NaN or infinite within its prior.")
     return np.asarray(values)
 
-# %% ../nbs/34_nested.ipynb #a48e180e
+# %% ../nbs/34_nested.ipynb #a48a2d56
 CubeLikelihood = Callable[[Array], Array]
 
 
@@ -71,7 +71,8 @@ def _polychord(
 
     def one(point: Array) -> float:
         try:
-            return max(float(log_like(point[None])[0]), -1e30)
+            # PolyChord would redraw an impossible point, and so lose count of the volume that it stands for.
+            return max(float(log_like(point[None])[0]), -1e20 * (2 + point[0]))
         except Exception as error:  # an exception must not unwind through Fortran
             failures.append(error)
             return 0.0

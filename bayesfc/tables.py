@@ -65,13 +65,15 @@ def _dialect(lines: list[str]) -> tuple[str, str]:
         )
     return separator, "," if with_comma else "."
 
-# %% ../nbs/39_tables.ipynb #8cbbb7ba
+# %% ../nbs/39_tables.ipynb #ffe58c6f
 def _header(candidates: list[str], separator: str, width: int) -> list[str]:
     # A header comes before any row of units, and after any other comments.
     for line in [c for c in candidates if not _COMMENT.match(c)] + [
         c for c in reversed(candidates) if _COMMENT.match(c)
     ]:
         names = _cells(line.lstrip("#%/ "), separator)
+        if names and not names[-1] and 2 * names.count("") >= len(names):
+            continue  # a title, which a spreadsheet has padded with empty cells
         if len(names) == width:
             return [name or f"Unnamed: {i}" for i, name in enumerate(names)]
         if separator != " " and not _COMMENT.match(line) and width < len(names) and not any(names[width:]):

@@ -58,7 +58,7 @@ def test_a_doubtful_table_is_refused(tmp_path, text, cause):
 
 
 def test_units_and_remarks_are_not_data_and_column_order_must_agree(tmp_path):
-    (tmp_path / "a.csv").write_text("amp,x,y,note\n-,K,K,-\n1.5,2.5,3.5,ok\n4.5,5.5,6.5,\n")
+    (tmp_path / "a.csv").write_text("My report,,,\namp,x,y,note\n-,K,K,-\n1.5,2.5,3.5,ok\n4.5,5.5,6.5,\n")
     data, params = everything(bf.read_draws(tmp_path / "a.csv", parameters=["amp"]))
     assert data.tolist() == [[2.5, 3.5], [5.5, 6.5]] and params["amp"].tolist() == [1.5, 4.5]
     (tmp_path / "b.csv").write_text("amp,y,x\n1.5,7.5,8.5\n")
