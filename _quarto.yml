@@ -9,12 +9,12 @@ book:
   chapters:
     - index.qmd
     - part: Forecasts
-      chapters: [00_why.ipynb, 01_priors.ipynb, 02_models.ipynb, 05_simulation.ipynb, 06_estimators.ipynb,
-                 07_integration.ipynb, 08_nuisances.ipynb, 09_references.ipynb, 10_conditions.ipynb,
-                 11_tallies.ipynb, 12_forecasts.ipynb, 13_plots.ipynb]
+      chapters: [00_why.ipynb, 01_priors.ipynb, 03_models.ipynb, 06_simulation.ipynb, 07_estimators.ipynb,
+                 08_integration.ipynb, 09_nuisances.ipynb, 10_references.ipynb, 11_conditions.ipynb,
+                 12_tallies.ipynb, 13_forecasts.ipynb, 14_plots.ipynb]
     - part: Networks
-      chapters: [20_losses.ipynb, 21_spools.ipynb, 22_summaries.ipynb, 23_mixtures.ipynb, 24_channels.ipynb,
-                 25_densities.ipynb, 26_classifiers.ipynb, 27_support.ipynb, 28_networks.ipynb,
+      chapters: [15_losses.ipynb, 16_spools.ipynb, 17_summaries.ipynb, 20_mixtures.ipynb, 22_channels.ipynb,
+                 23_densities.ipynb, 26_classifiers.ipynb, 27_support.ipynb, 28_networks.ipynb,
                  29_training.ipynb]
     - part: Trust
       chapters: [30_suite.ipynb, 31_coverage.ipynb, 32_comparisons.ipynb, 33_validation.ipynb, 34_nested.ipynb]
@@ -26,7 +26,7 @@ book:
     - part: Other examples
       chapters: [60_desi.ipynb, 61_edges.ipynb]
     - part: Machinery
-      chapters: [03_storage.ipynb, 04_workers.ipynb, 39_tables.ipynb, 40_files.ipynb, 41_catalogue.ipynb,
+      chapters: [04_storage.ipynb, 05_workers.ipynb, 39_tables.ipynb, 40_files.ipynb, 41_catalogue.ipynb,
                  42_studies.ipynb, 43_factories.ipynb, 44_report.ipynb, 45_runs.ipynb, 46_downloads.ipynb,
                  48_cli.ipynb]
   appendices: [api.ipynb, study-files.qmd, formats.qmd, limits.qmd, benchmarks.qmd, contributing.qmd, bibliography.qmd]

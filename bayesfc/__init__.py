@@ -10,7 +10,7 @@ __all__ = ['Condition', 'Draws', 'Estimate', 'Fixed', 'Forecast', 'Gaussian', 'G
            'read_observations', 'reference', 'required', 'sigma', 'signal_bands', 'simulate', 'stream_probability',
            'sweep', 'train', 'validate', 'workers']
 
-# %% ../nbs/47_interface.ipynb #0cefb3ac
+# %% ../nbs/47_interface.ipynb #7e96fceb
 from .baselines import fiducial, fisher, plot_baselines
 from .comparisons import compare
 from .conditions import Condition, inconclusive, jeffreys, log_k_above, posterior_above, sigma
@@ -20,13 +20,14 @@ from .estimators import Estimate
 from .files import read_draws, read_observations
 from .forecasts import Forecast, forecast, stream_probability
 from .integration import posterior
+from .joint_priors import WeightedSamples
 from .models import Draws, GaussianNoise, Model, Nuisance, Signal, one_at_a_time
 from .nested_sampling import LikelihoodModel, nested
 from .networks import Network, load
 from .outcomes import ModelChoice, predictive_odds, signal_bands
 from .parallel import workers
 from .plots import plot_conditional, plot_curve, plot_triangle
-from .priors import Fixed, Gaussian, LogUniform, TruncatedGaussian, Uniform, WeightedSamples
+from .priors import Fixed, Gaussian, LogUniform, TruncatedGaussian, Uniform
 from .references import reference
 from .simulation import simulate
 from .tallies import Probability

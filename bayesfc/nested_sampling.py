@@ -3,7 +3,7 @@
 # %% auto #0
 __all__ = ['CubeLikelihood', 'SAMPLERS', 'LikelihoodModel', 'Nested', 'nested']
 
-# %% ../nbs/34_nested.ipynb #1c6ebdb5
+# %% ../nbs/34_nested.ipynb #54cbf7ce
 import tempfile
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
@@ -16,10 +16,11 @@ from typing import Any
 import numpy as np
 
 from .estimators import Estimate, Estimator
+from .joint_priors import PriorSet
 from .models import Draws, Model, as_draws, describe, gaussian_noise_of
 from .parallel import ordered_map, progress
 from .plots import import_anesthetic
-from .priors import Array, PriorSet, as_prior, require_known
+from .priors import Array, as_prior, require_known
 from .simulation import as_sources, digest, generator, seeded_globals, whole_number
 from .storage import PathLike, read_archive, write_archive
 

@@ -3,11 +3,11 @@
 # %% auto #0
 __all__ = ['Classifier', 'Learned', 'summarised', 'ensemble_estimate', 'Network', 'load']
 
-# %% ../nbs/28_networks.ipynb #03972337
+# %% ../nbs/28_networks.ipynb #23c82cb1
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -17,11 +17,12 @@ from .classifiers import Scaler, build, compiled, with_base
 from .densities import DensityRatio
 from .estimators import Estimate, Estimator
 from .forecasts import load_forecast
+from .fusion import BLOCK_ROWS, FusedDensities
+from .gaussians import Gaussians, Templates
 from .losses import Loss
-from .mixtures import Gaussians, Templates
 from .models import describe
 from .nuisances import nuisance_summary
-from .parallel import one_numpy_thread
+from .parallel import threaded_map
 from .priors import Array
 from .simulation import BATCH_VALUES, require_finite
 from .storage import PathLike, read_archive, read_header, write_archive
@@ -78,7 +79,7 @@ def ensemble_estimate(members: Array, neural: bool, gaussian: bool = True) -> Es
     error = np.hypot(scatter, allowance)
     return Estimate(value, error, error / 3)
 
-# %% ../nbs/28_networks.ipynb #3726463f
+# %% ../nbs/28_networks.ipynb #9ee58965
 class Network(Estimator):
     "An amortised estimator of ln K. `bf.train` makes one, and `bf.load` reads one."
 
@@ -98,18 +99,30 @@ class Network(Estimator):
             model.set_weights(weights)
         return [compiled(model) for model in models]
 
-    def _block(self, data: Array, check: bool) -> tuple[Array, Array | None]:
+    @cached_property
+    def _fused(self) -> list[FusedDensities]:
+        "The densities of the support check, and last those that give ln K."
+        return [
+            FusedDensities(ratio)
+            for ratio in (self.learned.support.densities, self.learned.densities)
+            if ratio
+        ]
+
+    @np.errstate(over="ignore", invalid="ignore")  # absurd data may overflow, and are reported later
+    def _block(self, features: Array, check: bool) -> tuple[Array, Array | None]:
         "The members' ln K, and the scores for the support check."
-        parts, features = self.learned, summarised(self.summary, data).reshape(len(data), -1)
+        parts, features = self.learned, features.reshape(len(features), -1)
         reduced = parts.sketch(features) if parts.sketch else features
-        members, scores = np.zeros((1, len(data))), None
+        members, scores = np.zeros((1, len(features))), None
         if parts.densities:
-            log_densities = parts.densities.log_densities(viewed := parts.densities.view(reduced))
+            log_densities = self._fused[-1](viewed := parts.densities.view(reduced))
             members = log_densities[1] - log_densities[0]
-        if check and parts.densities and isinstance(parts.densities.view, Projection):
-            scores = parts.support.scores(viewed, log_densities)  # these very densities set the limits
-        elif check:
-            scores = parts.support.scores(parts.support.densities.view(reduced))
+        if check:
+            if not (
+                parts.densities and isinstance(parts.densities.view, Projection)
+            ):  # or these set the limits too
+                log_densities = self._fused[0](viewed := parts.support.densities.view(reduced))
+            scores = parts.support.scores(viewed, log_densities)
         if parts.classifier:
             scaler = parts.classifier.scaler
             rows = with_base(scaler(features) if scaler else features, members.mean(axis=0))
@@ -117,12 +130,11 @@ class Network(Estimator):
         return members, scores
 
     def _estimate(self, rows: Array, check: bool) -> Estimate:
-        step = max(1, BATCH_VALUES // math.prod(self.shape))
-        # Absurd data may overflow. They are reported below.
-        with np.errstate(over="ignore", invalid="ignore"), one_numpy_thread():
-            members, scores = zip(
-                *(self._block(rows[i : i + step], check) for i in range(0, len(rows), step))
-            )
+        step = min(BLOCK_ROWS, max(1, BATCH_VALUES // math.prod(self.shape)))
+        _ = self._members, self._fused  # built before any thread asks
+        blocks = (summarised(self.summary, rows[i : i + step]) for i in range(0, len(rows), step))
+        with np.errstate(over="ignore", invalid="ignore"):
+            members, scores = zip(*threaded_map(partial(self._block, check=check), blocks))
             if check:
                 self.learned.support.check(np.concatenate(scores, axis=2))
             ratio = self.learned.densities
@@ -140,7 +152,7 @@ class Network(Estimator):
         write_archive(path, "network", self.learned)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "_members"}
+        return {key: value for key, value in vars(self).items() if key not in ("_members", "_fused")}
 
     def __repr__(self) -> str:
         parts, stages = self.learned, []

@@ -3,7 +3,7 @@
 # %% auto #0
 __all__ = ['PredictiveOdds', 'predictive_odds', 'SignalBands', 'signal_bands', 'Confusion', 'ModelChoice']
 
-# %% ../nbs/35_outcomes.ipynb #fc7722b7
+# %% ../nbs/35_outcomes.ipynb #98b9184f
 import math
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
@@ -19,8 +19,9 @@ from scipy import special
 from .conditions import as_condition, inconclusive
 from .estimators import Estimate, as_rows, estimate_draws
 from .forecasts import Forecast, estimated_batches, forecast
+from .joint_priors import checked_weights
 from .plots import BLUE, ORANGE, new_axes, plain
-from .priors import Array, checked_weights
+from .priors import Array
 from .simulation import as_source, as_sources, batches, generator, require_memory, unseen
 from .tallies import Probability
 from .training import train

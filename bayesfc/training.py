@@ -3,7 +3,7 @@
 # %% auto #0
 __all__ = ['RECIPES', 'allotted', 'require_disk', 'summarised_batches', 'train']
 
-# %% ../nbs/29_training.ipynb #347c8c42
+# %% ../nbs/29_training.ipynb #f70be1d7
 import math
 import shutil
 import tempfile
@@ -25,6 +25,7 @@ from bayesfc.classifiers import (
     paper_schedule,
     with_base,
 )
+from .compression import compressed
 from .densities import MEMBERS, DensityRatio, learn_density_ratio, quick_density_ratio
 from .losses import Loss, loss_gain
 from .models import describe
@@ -34,7 +35,7 @@ from .priors import Array, require_known
 from .simulation import Source, Stored, as_sources, batches, gather, generator, whole_number
 from .spools import Spool
 from .storage import versions
-from .summaries import Sketch, learn_sketch
+from .summaries import Projection, Sketch, learn_sketch
 from .support import learn_support
 
 # %% ../nbs/29_training.ipynb #66594b1e
@@ -154,7 +155,7 @@ def _learn_paper(data: list[Spool], loss: Loss, rng: np.random.Generator) -> Cla
 
 RECIPES = ("default", "paper", "densities")
 
-# %% ../nbs/29_training.ipynb #10a1f5f4
+# %% ../nbs/29_training.ipynb #403e2ff7
 def _sketched(data: list[Spool], rng: np.random.Generator) -> tuple[Sketch | None, list[Spool]]:
     "The spools as the densities should see them."
     width, fewest = data[0].head(1).shape[1], min(data[0].rows, data[1].rows)
@@ -183,6 +184,8 @@ def _learn(
             "support": support,
         }
     densities, gaussian = learn_density_ratio(reduced[:2], reduced[2:], rng)
+    densities = compressed(densities, reduced[:2], reduced[2:])
+    gaussian = densities if isinstance(densities.view, Projection) else gaussian
     bases = [_base(densities, sketch, spool) for spool in data]
     classifier, alone = (
         (None, False) if recipe == "densities" else _Correction(data, bases, shape, body, loss, rng).learn()
