@@ -310,6 +310,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                   'bayesfc.mixtures._settle': ('mixtures.html#_settle', 'bayesfc/mixtures.py'),
                                   'bayesfc.mixtures._split': ('mixtures.html#_split', 'bayesfc/mixtures.py'),
                                   'bayesfc.mixtures.component_terms': ('mixtures.html#component_terms', 'bayesfc/mixtures.py'),
+                                  'bayesfc.mixtures.effort': ('mixtures.html#effort', 'bayesfc/mixtures.py'),
                                   'bayesfc.mixtures.generations': ('mixtures.html#generations', 'bayesfc/mixtures.py'),
                                   'bayesfc.mixtures.grow': ('mixtures.html#grow', 'bayesfc/mixtures.py'),
                                   'bayesfc.mixtures.log_densities': ('mixtures.html#log_densities', 'bayesfc/mixtures.py'),

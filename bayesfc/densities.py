@@ -3,7 +3,7 @@
 # %% auto #0
 __all__ = ['View', 'MEMBERS', 'DensityRatio', 'Entrant', 'quick_density_ratio', 'learn_density_ratio']
 
-# %% ../nbs/23_densities.ipynb #ca123d37
+# %% ../nbs/23_densities.ipynb #69a5e1d5
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -18,6 +18,7 @@ from bayesfc.mixtures import (
     Bases,
     Family,
     Mixture,
+    effort,
     generations,
     grow,
     log_densities,
@@ -70,7 +71,7 @@ class DensityRatio:
         "The ensemble's ln K for each model's draws."
         return [np.concatenate([self(chunk).mean(axis=0) for chunk in spool]) for spool in spools]
 
-# %% ../nbs/23_densities.ipynb #b5c3d18a
+# %% ../nbs/23_densities.ipynb #e1d37336
 class Entrant(NamedTuple):
     "A view of the data, and the families that may be fitted to it."
 
@@ -87,8 +88,8 @@ def _independent(view: ChannelView, grid: Array) -> Entrant:
     return Entrant(view, [Channels(grid, KNOTS[:0]), Channels(grid, KNOTS)])
 
 
-def _entrants(spools: list[Spool]) -> Iterator[Entrant]:
-    projection = learn_projection(spools)
+def _entrants(spools: list[Spool], keep_last: int) -> Iterator[Entrant]:
+    projection = learn_projection(spools, keep_last=keep_last)
     channels = (
         None
         if leftover_looks_gaussian(projection, spools)
@@ -116,7 +117,7 @@ def _entrants(spools: list[Spool]) -> Iterator[Entrant]:
         filter(None, [widened(projection), learn_projection(spools, skewed) if skewed.any() else None]),
     )
 
-# %% ../nbs/23_densities.ipynb #79e77c9d
+# %% ../nbs/23_densities.ipynb #a20f8a90
 def _half(rows: Array, member: int, start: int = 0) -> Array:
     "The half of the rows that one member learns from. Members 0 and 1 share none, and nor do 2 and 3."
     return np.asarray(rows[(np.arange(start, start + len(rows)) >> member // 2) % 2 == member % 2])
@@ -141,7 +142,10 @@ class _Trial:
 
 def _try(entrant: Entrant, spools: list[Spool], held: list[Spool], rng: np.random.Generator) -> list[_Trial]:
     view, families, most_splits = entrant
-    samples, trials = [_sample(spool, view, 250_000) for spool in spools], []
+    samples, trials = (
+        [_sample(spool, view, min(max(250_000, spool.rows // 2), 10**6)) for spool in spools],
+        [],
+    )
     for rows, others, held_out in zip(samples, samples[::-1], held):
         options: list[tuple[float, _Trial]] = []
         test = _sample(held_out, view, 20_000)
@@ -157,14 +161,14 @@ def _try(entrant: Entrant, spools: list[Spool], held: list[Spool], rng: np.rando
         trials.append(max(options, key=lambda option: option[0])[1])
     return trials
 
-# %% ../nbs/23_densities.ipynb #b813df07
+# %% ../nbs/23_densities.ipynb #3afad5a1
 def _ensemble(trial: _Trial, view: View, spool: Spool, rng: np.random.Generator) -> Array:
     family, members = trial.family, [trial.mixture]
     for member in range(1, MEMBERS):
         *_, last = islice(generations(family, _half(trial.rows, member), trial.rival, rng), trial.splits + 1)
         members.append(last)
     viewed = Spool([trial.rows]) if len(trial.rows) == spool.rows else spool.map(view)
-    for _ in range(3 if trial.splits else 1):
+    for _ in range(round(3 * effort(len(trial.rows) // 2) ** 0.5) if trial.splits else 1):
         sums, start = [np.zeros_like(mixture.weights) for mixture in members], 0
         for chunk in viewed:
             for member, mixture in enumerate(members):
@@ -174,7 +178,7 @@ def _ensemble(trial: _Trial, view: View, spool: Spool, rng: np.random.Generator)
         members = [refit(family, total, mixture.memory) for total, mixture in zip(sums, members)]
     return stacked(members)
 
-# %% ../nbs/23_densities.ipynb #dfb56166
+# %% ../nbs/23_densities.ipynb #952a3754
 def _first_members(view: View, trials: list[_Trial]) -> DensityRatio:
     return DensityRatio(
         view, [trial.family for trial in trials], [stacked([trial.mixture]) for trial in trials]
@@ -188,12 +192,12 @@ def quick_density_ratio(spools: list[Spool], held: list[Spool], rng: np.random.G
 
 
 def learn_density_ratio(
-    spools: list[Spool], held: list[Spool], rng: np.random.Generator
+    spools: list[Spool], held: list[Spool], rng: np.random.Generator, keep_last: int = 0
 ) -> tuple[DensityRatio, DensityRatio]:
     "The best ensemble, and the best of the Gaussian entrants."
     results = []
     with progress("fit densities", None, "stages") as bar, one_numpy_thread():
-        for entrant in _entrants(spools):
+        for entrant in _entrants(spools, keep_last):
             trials = _try(entrant, spools, held, rng)
             results.append((_first_members(entrant.view, trials), trials))
             bar.update()

@@ -2,7 +2,7 @@
 
 # %% auto #0
 __all__ = ['UNUSED', 'Bases', 'FAR', 'Mixture', 'Family', 'component_terms', 'precision_for', 'log_densities', 'shared_sums',
-           'stacked', 'refit', 'single', 'generations', 'grow']
+           'stacked', 'refit', 'single', 'effort', 'generations', 'grow']
 
 # %% ../nbs/20_mixtures.ipynb #7daa2d0e
 from abc import ABC, abstractmethod
@@ -161,10 +161,18 @@ def _split(mixture: Mixture, rival: Mixture, rng: np.random.Generator) -> Array:
     halves[:, 0] -= 1.0  # half of the weight, and the nudge's own effect on it
     return np.vstack([halves, mixture.weights[~chosen]])
 
-# %% ../nbs/20_mixtures.ipynb #463a7ebe
+# %% ../nbs/20_mixtures.ipynb #5f50a5c9
+def effort(rows: int) -> float:
+    "How much larger than usual a mixture grown on this many rows may be."
+    return min(max(rows / 125_000, 1), 4)
+
+
 def _settle(family: Family, rows: Array, weights: Array, memory: Any, rng: np.random.Generator) -> Mixture:
     "Ten steps of EM, each on a run of rows just long enough for this many components."
-    size, sums = min(len(rows), max(8000, 600 * len(weights)), 100_000), np.zeros_like(weights)
+    size, sums = (
+        min(len(rows), max(8000, 600 * len(weights)), int(100_000 * effort(len(rows)))),
+        np.zeros_like(weights),
+    )
     for step in range(10):
         start = rng.integers(len(rows) - size + 1)
         fresh = shared_sums(family, rows[start : start + size], weights)
@@ -175,15 +183,15 @@ def _settle(family: Family, rows: Array, weights: Array, memory: Any, rng: np.ra
 
 
 def generations(family: Family, rows: Array, rival: Mixture, rng: np.random.Generator) -> Iterator[Mixture]:
-    "Ever larger mixtures, as far as the draws and a budget of 60,000 weights allow."
+    "Ever larger mixtures, as far as the draws and a budget of weights allow."
     yield (mixture := single(family, rows))
     if (weights := family.seeded(rows, rng)) is not None:
         yield _settle(family, rows, weights, None, rng)
         return
-    while 2 * len(mixture.weights) <= min(len(rows) / 50, 60_000 / family.size, 320):
+    while 2 * len(mixture.weights) <= min(len(rows) / 50, min(60_000 / family.size, 320) * effort(len(rows))):
         yield (mixture := _settle(family, rows, _split(mixture, rival, rng), mixture.memory, rng))
 
-# %% ../nbs/20_mixtures.ipynb #3ab07570
+# %% ../nbs/20_mixtures.ipynb #8771c1f9
 def grow(
     family: Family,
     rows: Array,
@@ -204,7 +212,8 @@ def grow(
         # The clip stops one wild draw from deciding.
         gain = np.clip(gain, -100, 100)
         # A larger mixture must pay for its cost, and leaving a single component takes firm evidence.
-        cost, luck = min(0.002, mixture.weights.size / 4e6), gain.std() / len(gain) ** 0.5
+        size = mixture.weights.size / effort(len(rows))
+        cost, luck = max(min(0.002, size / 4e6), (size / 250_000) ** 2), gain.std() / len(gain) ** 0.5
         if gain.mean() > max(cost, luck if best_splits else 2.5 * luck):
             best, best_splits, best_scores = mixture, splits, scores
         elif splits >= best_splits + 2:

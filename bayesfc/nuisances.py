@@ -48,7 +48,7 @@ def walk_into_box(
         root -= along[:, :, None] * axis[:, None, :]
     return np.clip(point, low, high), log_mass
 
-# %% ../nbs/09_nuisances.ipynb #62547dbb
+# %% ../nbs/09_nuisances.ipynb #86eeddd3
 @dataclass(frozen=True)
 class LinearFit:
     "The nuisance, expanded about one anchor for each data set."
@@ -69,6 +69,11 @@ class LinearFit:
         "The point at the given quantiles along each axis of the posterior."
         best = self.best
         point = walk_into_box(best, self.root, low, high, None)[0]
+        if (cornered := np.flatnonzero((np.minimum(point - low, high - point) < 1e-12).sum(axis=1) > 1)).size:
+            # In a corner every axis may run straight into a wall, so start from further in.
+            point[cornered] = walk_into_box(
+                best[cornered], self.root[cornered], low, high, np.full((len(cornered), len(low)), 0.5)
+            )[0]
         offset = np.linalg.solve(self.root, (point - best)[..., None])[..., 0]
         for j in reversed(range(point.shape[1])):
             axis = np.where(self.root[:, :, j] == 0, 1e-100, self.root[:, :, j])[:, : j + 1]

@@ -113,13 +113,18 @@ def _with_leading(matrix: Array, rank: int, vectors: Array) -> Array:
     rotation = np.linalg.qr(vectors.T, mode="complete")[0]
     return np.hstack([matrix[:, :rank], matrix[:, rank:] @ rotation])
 
-# %% ../nbs/17_summaries.ipynb #0663ea54
-def _second_order_projection(spools: list[Spool], logged: Array, most: int, rescaled: bool) -> Projection:
+# %% ../nbs/17_summaries.ipynb #ebcde8c4
+def _second_order_projection(
+    spools: list[Spool], logged: Array, most: int, rescaled: bool, keep_last: int
+) -> Projection:
     rough = rough_whitening(spools, logged)
     (mean0, cov0, chance0), (mean1, cov1, chance1) = (_moments(spool, rough) for spool in spools)
     d, chance = rough.rank, 1.15 * float(np.hypot(chance0, chance1))
-    matrix, ratios = _by_variance_ratio(np.eye(d), [cov0, cov1], chance, rescaled)
-    rank, groups = d if d <= 8 else min(len(ratios), most), []
+    # The rough whitening is triangular, so all but its last directions are free of the last columns.
+    matrix, ratios = _by_variance_ratio(np.eye(d, d - keep_last), [cov0, cov1], chance, rescaled)
+    known = linalg.solve_triangular(rough.matrix[independent_columns(rough)], np.eye(d)[:, d - keep_last :])
+    matrix, most = np.hstack([known, matrix]), max(most - keep_last, 8)
+    rank, groups = d if d <= 8 else keep_last + min(len(ratios), most), []
     shift = (mean1 - mean0) @ matrix[:, rank:]
     surprise = shift @ shift / sum(1 / spool.rows for spool in spools) - len(shift)
     if rank == 0 or surprise > 4 * np.sqrt(2 * len(shift)):
@@ -134,7 +139,7 @@ def _second_order_projection(spools: list[Spool], logged: Array, most: int, resc
     sizes = np.array([*groups, d - rank - sum(groups)])
     return Projection(logged, centre, rough.matrix @ matrix, rank, sizes[sizes > 0])
 
-# %% ../nbs/17_summaries.ipynb #13eb4973
+# %% ../nbs/17_summaries.ipynb #2680192b
 def _cell_means(spool: Spool, projection: Projection, cells: int = 64) -> Array:
     "The mean of the leftover directions in each cell, in standard errors."
     rank = projection.rank
@@ -169,11 +174,15 @@ def _extended(projection: Projection, vectors: Array) -> Projection:
 
 
 def learn_projection(
-    spools: list[Spool], logged: Array | None = None, most: int = MAX_RANK, rescaled: bool = False
+    spools: list[Spool],
+    logged: Array | None = None,
+    most: int = MAX_RANK,
+    rescaled: bool = False,
+    keep_last: int = 0,
 ) -> Projection:
     "The summary that tells the two models' draws apart, with about `most` directions at most."
     logged = np.zeros(spools[0].head(1).shape[1], bool) if logged is None else logged
-    projection = _second_order_projection(spools, logged, most, rescaled)
+    projection = _second_order_projection(spools, logged, most, rescaled, keep_last)
     if len(projection.groups) != 1 or projection.rank > most:
         return projection
     means = np.vstack([_cell_means(spool, projection) for spool in spools])

@@ -155,7 +155,7 @@ def _learn_paper(data: list[Spool], loss: Loss, rng: np.random.Generator) -> Cla
 
 RECIPES = ("default", "paper", "densities")
 
-# %% ../nbs/29_training.ipynb #403e2ff7
+# %% ../nbs/29_training.ipynb #bfbadd45
 def _sketched(data: list[Spool], rng: np.random.Generator) -> tuple[Sketch | None, list[Spool]]:
     "The spools as the densities should see them."
     width, fewest = data[0].head(1).shape[1], min(data[0].rows, data[1].rows)
@@ -171,8 +171,15 @@ def _base(densities: DensityRatio, sketch: Sketch | None, spool: Spool) -> Itera
 
 
 def _learn(
-    data: list[Spool], shape: tuple[int, ...], recipe: str, body: Any, loss: Loss, rng: np.random.Generator
+    data: list[Spool],
+    shape: tuple[int, ...],
+    recipe: str,
+    body: Any,
+    loss: Loss,
+    rng: np.random.Generator,
+    fitted: int,
 ) -> dict[str, Any]:
+    "The learned parts of a network. The last `fitted` columns of the data are a nuisance's parameters."
     sketch, reduced = _sketched(data, rng)
     if recipe == "paper":
         samples = [Spool(spool.first(100_000)) for spool in reduced]
@@ -183,7 +190,9 @@ def _learn(
             "classifier": _learn_paper(data, loss, rng),
             "support": support,
         }
-    densities, gaussian = learn_density_ratio(reduced[:2], reduced[2:], rng)
+    densities, gaussian = learn_density_ratio(
+        reduced[:2], reduced[2:], rng, keep_last=0 if sketch else fitted
+    )
     densities = compressed(densities, reduced[:2], reduced[2:])
     gaussian = densities if isinstance(densities.view, Projection) else gaussian
     bases = [_base(densities, sketch, spool) for spool in data]
@@ -197,7 +206,7 @@ def _learn(
         "support": learn_support(gaussian, reduced[2:]),
     }
 
-# %% ../nbs/29_training.ipynb #d7f1298f
+# %% ../nbs/29_training.ipynb #bf5c75d5
 def train(
     m0: Any,  # the model in the denominator of K: a simulator, or stored draws
     m1: Any,  # the model in the numerator
@@ -235,10 +244,18 @@ def train(
         _spooled(summarised_batches(source, count, seed, f"train M{m}", summary, executor), held_out)
         for m, (source, count, held_out) in enumerate(plans)
     ]
-    parts = _learn(
-        [pair[role] for role in (0, 1) for pair in pairs], output.shape[1:], recipe, body, objective, rng
+    kind, fitted = (
+        ("nuisance", len(summary.fitter.order)) if isinstance(summary, NuisanceSummary) else ("summary", 0)
     )
-    kind = "nuisance" if isinstance(summary, NuisanceSummary) else "summary"
+    parts = _learn(
+        [pair[role] for role in (0, 1) for pair in pairs],
+        output.shape[1:],
+        recipe,
+        body,
+        objective,
+        rng,
+        fitted,
+    )
     record = {"kind": kind, "name": describe(summary), "data": example, "output": output} if summary else None
     settings = {
         "recipe": recipe,
