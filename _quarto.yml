@@ -9,13 +9,14 @@ book:
   chapters:
     - index.qmd
     - part: Forecasts
-      chapters: [00_why.ipynb, 01_priors.ipynb, 03_models.ipynb, 06_simulation.ipynb, 07_estimators.ipynb,
-                 08_integration.ipynb, 09_nuisances.ipynb, 10_references.ipynb, 11_conditions.ipynb,
-                 12_tallies.ipynb, 13_forecasts.ipynb, 14_plots.ipynb]
+      chapters: [00_why.ipynb, 01_priors.ipynb, 02_joint_priors.ipynb, 03_models.ipynb, 06_simulation.ipynb,
+                 07_estimators.ipynb, 08_integration.ipynb, 09_nuisances.ipynb, 10_references.ipynb,
+                 11_conditions.ipynb, 12_tallies.ipynb, 13_forecasts.ipynb, 14_plots.ipynb]
     - part: Networks
-      chapters: [15_losses.ipynb, 16_spools.ipynb, 17_summaries.ipynb, 20_mixtures.ipynb, 22_channels.ipynb,
-                 23_densities.ipynb, 26_classifiers.ipynb, 27_support.ipynb, 28_networks.ipynb,
-                 29_training.ipynb]
+      chapters: [15_losses.ipynb, 16_spools.ipynb, 17_summaries.ipynb, 18_nuisance_summaries.ipynb,
+                 20_mixtures.ipynb, 21_gaussians.ipynb, 22_channels.ipynb, 23_densities.ipynb,
+                 24_compression.ipynb, 25_fusion.ipynb, 26_classifiers.ipynb, 27_support.ipynb,
+                 28_networks.ipynb, 29_training.ipynb]
     - part: Trust
       chapters: [30_suite.ipynb, 31_coverage.ipynb, 32_comparisons.ipynb, 33_validation.ipynb, 34_nested.ipynb]
     - part: Practice

@@ -91,7 +91,7 @@ labels = {{ f_star = '$f_*$', f_x = '$f_\\mathrm{{X}}$', tau = '$\\tau$' }}
 limits = {{ tau = [0.040, 0.075] }}
 """
 
-# %% ../nbs/41_catalogue.ipynb #34656c37
+# %% ../nbs/41_catalogue.ipynb #92e2ecb8
 DEMO = """format = 1
 title = "A REACH-like forecast on an analytic trough"
 description = "The signal is a plain Gaussian trough. It is not the paper's signal model: for that, run the study 'paper'."
@@ -122,7 +122,7 @@ BUILT_IN = {
     "paper-foregrounds": _paper(
         "The global 21-cm signal at 15 mK, under foregrounds",
         "noise = 0.015, foregrounds = true",
-        "n = 1_000_000",
+        "n = [500_000, 2_250_000]  # of M0, which is simple, and of M1",
     ),
 }
 

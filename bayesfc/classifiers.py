@@ -156,7 +156,7 @@ def cosine_schedule(draws: int, epochs: int, fewest: int, most: int, checkpoints
         steps, batch, checkpoints, lambda step: 2e-3 * (1 + math.cos(math.pi * step / steps)), 0.1
     )
 
-# %% ../nbs/26_classifiers.ipynb #b255b599
+# %% ../nbs/26_classifiers.ipynb #d2977591
 BLOCK = 50
 
 
@@ -216,7 +216,7 @@ class Trainer:
         self.model.set_weights(best[1])
         return list(best[1])
 
-
+# %% ../nbs/26_classifiers.ipynb #cd4271bc
 def with_base(scaled: Array, base: Array | float = 0.0) -> Array:
     "The rows that the network takes."
     rows = np.empty((len(scaled), scaled.shape[1] + 1), np.float32)

@@ -25,7 +25,7 @@ from .conditions import posterior_above
 from .files import read_observations
 from .parallel import workers
 
-# %% ../nbs/48_cli.ipynb #9a8542f8
+# %% ../nbs/48_cli.ipynb #38488545
 MISTAKE, VALIDATION_FAILED, INTERRUPTED = 2, 3, 130
 
 
@@ -44,7 +44,7 @@ def _executor(options: argparse.Namespace) -> Iterator[Executor | None]:
     else:
         yield None
 
-
+# %% ../nbs/48_cli.ipynb #1aae0847
 def _new(options: argparse.Namespace) -> int:
     path = new_study(options.name, options.start_from)
     print(f"Wrote {path}. Edit it, then run:\n  {shlex.join(['bayesfc', 'run', str(path)])}")

@@ -3,11 +3,12 @@
 # %% auto #0
 __all__ = ['View', 'MEMBERS', 'DensityRatio', 'Entrant', 'quick_density_ratio', 'learn_density_ratio']
 
-# %% ../nbs/23_densities.ipynb #69a5e1d5
-from collections.abc import Iterator
+# %% ../nbs/23_densities.ipynb #07a580bb
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,13 +16,15 @@ from .channels import KNOTS, Channels, ChannelView, learn_channels, learn_detren
 from .gaussians import Gaussians, Templates
 from .losses import Pair, mean_loss
 from bayesfc.mixtures import (
-    Bases,
+    UNUSED,
     Family,
     Mixture,
+    component_terms,
     effort,
     generations,
     grow,
     log_densities,
+    precision_for,
     refit,
     shared_sums,
     single,
@@ -36,10 +39,11 @@ from bayesfc.summaries import (
     independent_columns,
     learn_projection,
     leftover_looks_gaussian,
+    narrowed,
     widened,
 )
 
-# %% ../nbs/23_densities.ipynb #85cf522d
+# %% ../nbs/23_densities.ipynb #e9b4946e
 View = Projection | ChannelView
 MEMBERS = 4
 
@@ -51,16 +55,35 @@ class DensityRatio:
     view: View
     families: list[Family]
     weights: list[Array]  # for each model: (members, components, features)
-    bases: Bases = (None, None)  # for each model, any matrix that first compresses the features
+    bases: Sequence[Array | None] = (
+        None,
+        None,
+    )  # for each model, any matrix that first compresses the features
+
+    def evaluate(self, ops: Any, columns: Any, constant: Callable[[Array], Any]) -> Any:
+        "Every member's log density of the draws in `columns`, M0's first. `constant` makes an array fit for `ops`."
+        features = {family.size: family for family in self.families}  # both models often use the same
+        phis = {
+            size: family.features(ops, columns, constant(family.layout)) for size, family in features.items()
+        }
+        results = []
+        for family, stack, basis in zip(self.families, self.weights, self.bases):
+            phi = phis[family.size] if basis is None else ops.matmul(constant(basis), phis[family.size])
+            # Large members go one at a time and without their padding, which keeps the work in the cache.
+            for members in (
+                [stack] if stack.shape[1] < 16 else [member[None, member[:, 0] > UNUSED] for member in stack]
+            ):
+                peak, _, total = component_terms(ops, phi, constant(members))
+                results.append((peak + ops.log(total))[:, 0])
+        return ops.concatenate(results)
 
     def log_densities(self, viewed: Array) -> Array:
         "The log density of rows that the view has made: (models, members, n)."
-        same_features = self.families[0].size == self.families[1].size
-        parts = [
-            log_densities(self.families[models][0], viewed, *self.weights[models], bases=self.bases[models])
-            for models in ([slice(2)] if same_features else [slice(1), slice(1, 2)])
+        constant = partial(np.ascontiguousarray, dtype=precision_for(self.weights))
+        blocks = [
+            self.evaluate(np, constant(viewed[i : i + 1024].T), constant) for i in range(0, len(viewed), 1024)
         ]
-        return np.vstack(parts).reshape(2, -1, len(viewed))
+        return np.hstack(blocks, dtype=float).reshape(2, -1, len(viewed))
 
     def __call__(self, data: Array) -> Array:
         "Each member's ln K: (members, n)."
@@ -178,7 +201,7 @@ def _ensemble(trial: _Trial, view: View, spool: Spool, rng: np.random.Generator)
         members = [refit(family, total, mixture.memory) for total, mixture in zip(sums, members)]
     return stacked(members)
 
-# %% ../nbs/23_densities.ipynb #952a3754
+# %% ../nbs/23_densities.ipynb #f5e88068
 def _first_members(view: View, trials: list[_Trial]) -> DensityRatio:
     return DensityRatio(
         view, [trial.family for trial in trials], [stacked([trial.mixture]) for trial in trials]
@@ -194,7 +217,7 @@ def quick_density_ratio(spools: list[Spool], held: list[Spool], rng: np.random.G
 def learn_density_ratio(
     spools: list[Spool], held: list[Spool], rng: np.random.Generator, keep_last: int = 0
 ) -> tuple[DensityRatio, DensityRatio]:
-    "The best ensemble, and the best of the Gaussian entrants."
+    "The best ensemble, and a Gaussian one for the check on observations, which may be the same."
     results = []
     with progress("fit densities", None, "stages") as bar, one_numpy_thread():
         for entrant in _entrants(spools, keep_last):
@@ -208,6 +231,11 @@ def learn_density_ratio(
             winner,
             weights=[_ensemble(trial, winner.view, spool, rng) for trial, spool in zip(trials, spools)],
         )
-    return winner, next(
-        ratio for ratio in [winner, *(r for r, _ in results)] if isinstance(ratio.view, Projection)
-    )
+        if isinstance(winner.view, Projection):
+            return winner, winner
+        # This one serves only to spot strange data, on every row, so it must be cheap.
+        rough = _gaussian(
+            narrowed(next(r.view for r, _ in results if isinstance(r.view, Projection)), 8), most_splits=4
+        )
+        samples = [Spool(spool.first(50_000)) for spool in spools]
+        return winner, _first_members(rough.view, _try(rough, samples, held, rng))

@@ -180,7 +180,7 @@ class Sweep:
     def __repr__(self) -> str:
         return f"{self.condition}\n{self.table.round(4).to_string(index=False)}"
 
-# %% ../nbs/36_design.ipynb #0c1dc66f
+# %% ../nbs/36_design.ipynb #a09ce9f3
 def checked_designs(
     make_models: Callable[..., Sequence[Any]], settings: Mapping[str, Iterable[Any]]
 ) -> list[dict[str, Any]]:
@@ -193,7 +193,7 @@ def checked_designs(
         as_sources(*make_models(**design))
     return designs
 
-
+# %% ../nbs/36_design.ipynb #63cc55b0
 def _judged(judge: _Judge, designs: list[dict[str, Any]], executor: Executor | None) -> Sweep:
     rows = []
     with progress("sweep", len(designs), "designs") as bar:

@@ -23,7 +23,7 @@ from .simulation import Source, digest
 from .storage import versions
 from .studies import Models, Study
 
-# %% ../nbs/43_factories.ipynb #8539a288
+# %% ../nbs/43_factories.ipynb #89ce6e81
 def _own_modules(folder: Path) -> list[types.ModuleType]:
     "The loaded modules that lie in `folder`, other than installed packages and bayesfc."
     files = {
@@ -43,7 +43,7 @@ def _own_modules(folder: Path) -> list[types.ModuleType]:
         and sys.modules.get(m.__name__) is m
     ]
 
-
+# %% ../nbs/43_factories.ipynb #63019341
 def _failure(what: str, error: Exception, folder: Path) -> ValueError:
     frames = [f for f in traceback.extract_tb(error.__traceback__) if Path(f.filename).parent == folder]
     place = f" at {Path(frames[-1].filename).name}, line {frames[-1].lineno}" if frames else ""
@@ -82,7 +82,7 @@ def find_function(reference: str, folder: Path) -> Callable[..., Any]:
         cloudpickle.register_pickle_by_value(own)
     return cast(Callable[..., Any], getattr(module, name))
 
-# %% ../nbs/43_factories.ipynb #51c08efd
+# %% ../nbs/43_factories.ipynb #d50244ae
 def _with_priors(pair: Any, priors: dict[str, Any]) -> tuple[Any, Any]:
     if not (isinstance(pair, tuple | list) and len(pair) == 2):
         raise ValueError(f"The factory must return two models, (m0, m1), not {type(pair).__name__}.")
@@ -94,7 +94,7 @@ def _with_priors(pair: Any, priors: dict[str, Any]) -> tuple[Any, Any]:
     )
     return m0, m1
 
-
+# %% ../nbs/43_factories.ipynb #bb77ba23
 def model_maker(study: Study, folder: Path) -> Callable[..., tuple[Any, Any]]:
     "A function that makes the study's two models, with any of the factory's arguments changed."
     if files := study.draws:

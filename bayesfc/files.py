@@ -87,14 +87,14 @@ def _pick(arrays: Mapping[str, Any], key: str | None, parameters: Sequence[str] 
         raise ValueError(f"it holds the arrays {others}. Name the one with the data as the key.")
     return arrays[key or ("data" if "data" in others else others[0])]
 
-# %% ../nbs/40_files.ipynb #bc0c1278
+# %% ../nbs/40_files.ipynb #04119d15
 def _is_axis(values: Array) -> bool:
     "Whether `values` are evenly spaced, in themselves or in their logarithm, up to rounding."
     scales = [values, np.log(values)] if (values > 0).all() else [values]
     steps = [np.diff(scale) for scale in scales]
     return len(values) >= 4 and any(np.ptp(step) < 0.05 * abs(step.mean()) for step in steps)
 
-
+# %% ../nbs/40_files.ipynb #e5d9b04e
 def _without_labels(table: pd.DataFrame) -> pd.DataFrame:
     "The table less a leading column of row numbers and a leading row of channel labels."
     if table.shape[1] > 1 and len(table) > 1:

@@ -21,7 +21,7 @@ def _denoised(eigenvalues: Array, reach: Array) -> tuple[Array, Array]:
     excess = np.sqrt(np.maximum((eigenvalues - 1) ** 2 - edge**2, 0))
     return 1 + np.sign(eigenvalues - 1) * excess, eigenvalues > (1 + 1.8 * reach) ** 2
 
-# %% ../nbs/21_gaussians.ipynb #7a19ae82
+# %% ../nbs/21_gaussians.ipynb #3d427636
 @dataclass(frozen=True)
 class Gaussians(Family):
     "Gaussians in `rank` coordinates, each with its own scale in every group of other directions."
@@ -40,9 +40,11 @@ class Gaussians(Family):
 
     @staticmethod
     def features(ops: Any, columns: Any, layout: Any) -> Any:
+        columns = ops.concatenate([ops.ones_like(columns[:1]), columns])
+        if ops is np:
+            return np.multiply(*(columns[index] for index in layout.astype(int)))
         # TensorFlow's own gather: Keras's `take` checks for negative indices, at some cost.
-        tf = tensorflow_and_keras()[0]
-        columns, pairs = ops.concatenate([ops.ones_like(columns[:1]), columns]), ops.cast(layout, "int32")
+        tf, pairs = tensorflow_and_keras()[0], ops.cast(layout, "int32")
         return tf.gather(columns, pairs[0]) * tf.gather(columns, pairs[1])
 
     def _scales(self, excess: Array, counts: Array) -> Array:

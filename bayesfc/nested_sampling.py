@@ -59,7 +59,7 @@ def _on_cube(model: Any, data: Array, cube: Array) -> Array:
         raise ValueError(f"The likelihood of {describe(model)} is NaN or infinite within its prior.")
     return np.asarray(values)
 
-# %% ../nbs/34_nested.ipynb #a48a2d56
+# %% ../nbs/34_nested.ipynb #a0aaea0f
 CubeLikelihood = Callable[[Array], Array]
 
 
@@ -92,7 +92,7 @@ def _polychord(
         chain = import_anesthetic().read_chains(f"{folder}/run")
         return float(chain.logZ()), float(chain.logZ(200).std())
 
-
+# %% ../nbs/34_nested.ipynb #4e555899
 def _dynesty(log_like: CubeLikelihood, dims: int, live: int, rng: np.random.Generator) -> tuple[float, float]:
     import dynesty
 

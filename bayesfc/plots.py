@@ -50,7 +50,7 @@ def axis_label(name: str, labels: Mapping[str, str] | None, log: bool = False) -
         label = plain(label)
     return f"log₁₀ {label}" if log else label
 
-# %% ../nbs/14_plots.ipynb #68af0960
+# %% ../nbs/14_plots.ipynb #55cb6db1
 def import_anesthetic() -> Any:
     "anesthetic, without the changes that importing it makes to pandas."
     with pd.option_context(
@@ -59,7 +59,7 @@ def import_anesthetic() -> Any:
         import anesthetic
     return anesthetic
 
-
+# %% ../nbs/14_plots.ipynb #9b919740
 def _edges(axis: Binning) -> Array:
     "Where the bins lie on a plot. Discrete values get equal cells."
     if axis.edges is None:
@@ -92,7 +92,7 @@ def _line(x: ArrayLike, y: ArrayLike, **style: Any) -> Any:
 
     return Line2D(x, y, **style)
 
-# %% ../nbs/14_plots.ipynb #f387e67d
+# %% ../nbs/14_plots.ipynb #61c99775
 def _worth_showing(fc: Forecast, condition: Any) -> list[str]:
     params = fc.params
     varying = [
@@ -100,7 +100,7 @@ def _worth_showing(fc: Forecast, condition: Any) -> list[str]:
     ]
     return [name for name in params if name in varying[:3]]
 
-
+# %% ../nbs/14_plots.ipynb #c45d131f
 def plot_triangle(
     fc: Forecast,
     condition: Any,

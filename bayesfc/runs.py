@@ -3,7 +3,7 @@
 # %% auto #0
 __all__ = ['WORK', 'FAILED', 'log', 'Record', 'Preparation', 'Run', 'read_results', 'run_study', 'load_study_network']
 
-# %% ../nbs/45_runs.ipynb #714f6c0a
+# %% ../nbs/45_runs.ipynb #f729b903
 import json
 import logging
 import os
@@ -31,10 +31,10 @@ from .report import render_report
 from .simulation import Simulator, as_sources, digest, unseen
 from .storage import FORMAT_VERSION, PathLike, atomic_write, versions
 from .studies import Study, Sweeping
-from .training import allotted, train
+from .training import allotted_to_both, train
 from .validation import validate
 
-# %% ../nbs/45_runs.ipynb #4918dc42
+# %% ../nbs/45_runs.ipynb #f363fa4e
 WORK = ".bayesfc"
 FAILED = "VALIDATION FAILED: do not rely on this result."
 log = logging.getLogger("bayesfc")
@@ -45,7 +45,7 @@ def _write_json(path: Path, record: Record) -> None:
     with atomic_write(path) as file:
         file.write(json.dumps(record, indent=2, allow_nan=False).encode())
 
-
+# %% ../nbs/45_runs.ipynb #4234a803
 class Preparation:
     "A study's models, tried out, and the folder in which its stages are saved."
 
@@ -57,11 +57,14 @@ class Preparation:
         require_known([*(plot.parameters or ()), *plot.limits, *plot.labels], sources[1].columns)
         if backwards := [name for name, (low, high) in plot.limits.items() if low >= high]:
             raise ValueError(f"plot.limits.{backwards[0]} must be [low, high].")
-        for source, purpose, n in [(s, "validate", study.validation.n) for s in sources] + [
-            (sources[1], "forecast", study.forecast.n)
+        plans = allotted_to_both(sources, study.training.n, study.training.recipe)
+        for m, purpose, n in [
+            (0, "validate", study.validation.n),
+            (1, "validate", study.validation.n),
+            (1, "forecast", study.forecast.n),
         ]:
-            used = {source.fingerprint: allotted(source, study.training.n, study.training.recipe)[1]}
-            self.forecast_size = unseen(source, SimpleNamespace(rows_used=used), purpose, n)[1]
+            trained = SimpleNamespace(rows_used={sources[m].fingerprint: plans[m][1]})
+            self.forecast_size = unseen(sources[m], trained, purpose, n)[1]
         require_room_for_forecast(self.forecast_size, len(sources[1].columns))
         for plan in study.sweeps:
             checked_designs(self.make_models, plan.settings)

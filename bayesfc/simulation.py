@@ -117,7 +117,7 @@ def repeat_marks(draws: Draws) -> set[str]:
             marks.add(digest(values))
     return marks
 
-# %% ../nbs/06_simulation.ipynb #5aedbc12
+# %% ../nbs/06_simulation.ipynb #366745ce
 BATCH_VALUES = 2**20
 
 
@@ -154,7 +154,7 @@ class Simulator:
             seen |= marks
             yield draws
 
-
+# %% ../nbs/06_simulation.ipynb #a3dc9444
 _REPEATS = "The simulator {} repeats its draws. It must not seed itself: take all randomness from its `rng` argument."
 
 # %% ../nbs/06_simulation.ipynb #3b1f9d86

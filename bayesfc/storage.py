@@ -34,8 +34,8 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
     finally:
         partial.unlink(missing_ok=True)
 
-# %% ../nbs/04_storage.ipynb #c0c320cf
-FORMAT_VERSION = 1
+# %% ../nbs/04_storage.ipynb #38d77583
+FORMAT_VERSION = 2
 
 
 def _flatten(node: Any, arrays: dict[str, Any]) -> Any:

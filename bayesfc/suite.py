@@ -13,7 +13,7 @@ from scipy import special, stats
 
 from .priors import Array
 
-# %% ../nbs/30_suite.ipynb #5d80098e
+# %% ../nbs/30_suite.ipynb #a22c7355
 Rng = np.random.Generator
 Simulate = Callable[[int, Rng], Array]
 
@@ -26,7 +26,7 @@ class Problem:
     m1: Simulate
     exact: Callable[[Array], Array]
 
-
+# %% ../nbs/30_suite.ipynb #98aeda7a
 def _quadrature(*sizes: int) -> tuple[list[Array], Array]:
     "Gauss-Legendre nodes in the unit cube, one array for each axis, and their log weights."
     rules = [np.polynomial.legendre.leggauss(size) for size in sizes]

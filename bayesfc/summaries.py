@@ -2,7 +2,7 @@
 
 # %% auto #0
 __all__ = ['MAX_RANK', 'Projection', 'rough_whitening', 'independent_columns', 'learn_projection', 'leftover_looks_gaussian',
-           'widened', 'Sketch', 'learn_sketch']
+           'narrowed', 'widened', 'Sketch', 'learn_sketch']
 
 # %% ../nbs/17_summaries.ipynb #86e4f76f
 from dataclasses import dataclass, replace
@@ -190,7 +190,7 @@ def learn_projection(
     found = directions[strength > 1.05 * np.sqrt(means.shape).sum()][:8]
     return _extended(projection, found) if len(found) else projection
 
-# %% ../nbs/17_summaries.ipynb #7928151b
+# %% ../nbs/17_summaries.ipynb #63f1ed39
 def leftover_looks_gaussian(projection: Projection, spools: list[Spool]) -> bool:
     "Whether each channel is Gaussian once the directions that matter are taken out."
     if projection.groups.sum() < 4:
@@ -214,6 +214,13 @@ def _patterns(projection: Projection) -> Array:
     matrix = projection.matrix[independent_columns(projection)]
     patterns = np.linalg.inv(matrix / np.abs(matrix).max(axis=1, keepdims=True))
     return np.asarray(patterns / np.linalg.norm(patterns, axis=0))[projection.rank :]
+
+
+def narrowed(projection: Projection, rank: int) -> Projection:
+    "`projection` with at most `rank` directions, and one length for all the others."
+    rank = min(rank, projection.rank)
+    others = projection.matrix.shape[1] - rank
+    return replace(projection, rank=rank, groups=np.array([others] if others else [], int))
 
 
 def widened(projection: Projection) -> Projection | None:

@@ -3,7 +3,7 @@
 # %% auto #0
 __all__ = ['GAIN_THAT_MATTERS', 'ENOUGH', 'examine', 'Findings', 'Validation', 'validate']
 
-# %% ../nbs/33_validation.ipynb #3d55a4b5
+# %% ../nbs/33_validation.ipynb #55e79f95
 import math
 from collections.abc import Sequence
 from concurrent.futures import Executor
@@ -21,7 +21,7 @@ from .estimators import estimate_draws
 from .losses import Loss, Pair, loss_gain
 from .models import has_gaussian_likelihood
 from .networks import summarised
-from .nuisances import nuisance_summary
+from .nuisance_summaries import nuisance_summary
 from .plots import new_axes
 from .priors import Array, require_known
 from .references import Reference

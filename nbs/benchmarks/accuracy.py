@@ -89,12 +89,12 @@ def suite():
 
 def inference():
     rows = []
-    for name in ("bump", "not_nested", "counts", "time_series"):
-        problem = PROBLEMS[name]()
+    for name, make in PROBLEMS.items():
+        problem = make()
         draws = [bf.simulate(model, 100_000).data for model in (problem.m0, problem.m1)]
         net = bf.train(problem.m0, problem.m1)
-        net(draws[1])
-        ours = 100_000 / timed(net, draws[1])[1]
+        net(draws[1])  # the first call compiles
+        ours = 100_000 / float(np.median([timed(net, draws[1])[1] for _ in range(5)]))
         theirs = float(bayesflow(draws, draws[1][:10], ["cross_entropy"], 0)["cross_entropy"]["rate"])
         rows.append(
             {

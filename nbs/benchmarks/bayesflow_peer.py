@@ -3,6 +3,8 @@
 import os
 import sys
 import time
+import timeit
+from functools import partial
 from pathlib import Path
 
 os.environ["KERAS_BACKEND"] = "jax"
@@ -28,7 +30,5 @@ for rule in rules:
     workflow.fit_offline(draws, epochs=6, batch_size=1024, verbose=0)
     seconds, batch = time.perf_counter() - start, given["m1"][:100_000]
     log_k(workflow, batch)  # the first call compiles
-    start = time.perf_counter()
-    log_k(workflow, batch)
-    rate = len(batch) / (time.perf_counter() - start)
+    rate = len(batch) / np.median(timeit.repeat(partial(log_k, workflow, batch), number=1, repeat=5))
     np.savez(folder / f"{rule}.npz", log_k=log_k(workflow, given["test"]), seconds=seconds, rate=rate)

@@ -179,7 +179,7 @@ def test_a_study_of_stored_draws(tmp_path):
     "setting, cause",
     [
         ("forcast.n=5", "Unknown key 'forcast'. Did you mean 'forecast'?"),
-        ("training.n=lots", "training.n: Input should be a valid integer"),
+        ("training.n=lots", "training.n: Input should be a whole number"),
         ("forecast.n=1e12", "above the limit"),
         ("models.arguments.nois=1", "Did you mean 'noise'?"),
         ("models.arguments.noise=-1", "models.py, line 11: sigma must be positive"),
@@ -207,3 +207,12 @@ def test_importing_loads_nothing_heavy():
     heavy = {"tensorflow", "keras", "matplotlib", "anesthetic", "bayesfc.cm21"}
     code = f"import sys, bayesfc.cli; print({heavy} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
+
+
+def test_each_model_may_have_its_own_number_of_training_draws(tmp_path, capsys):
+    arguments = ["run", write_study(tmp_path), "--out", str(tmp_path / "out"), "--set"]
+    for bad in ("[1e4]", "[1e4, 5]", "[1e4, 1e4, 1e4]", "many"):
+        assert main([*arguments, f"training.n={bad}"]) == 2
+        assert "training.n: Input should be a whole number" in capsys.readouterr().err
+    assert main([*arguments, "training.n=[2e4, 3e4]"]) == 0
+    assert results(tmp_path / "out")["draws"]["training"] == [20_000, 30_000]

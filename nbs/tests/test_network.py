@@ -14,6 +14,7 @@ import bayesfc as bf
 from bayesfc import suite
 from bayesfc.losses import Loss
 from bayesfc.parallel import tensorflow_and_keras
+from bayesfc.storage import FORMAT_VERSION
 
 M0, M1 = tilt_models()
 DATA = bf.simulate(M1, 2000, seed=9).data
@@ -172,6 +173,7 @@ def test_a_saved_network_gives_the_same_answer_in_a_new_process(net, tmp_path):
     net.save(tmp_path / "net")
     np.save(tmp_path / "data.npy", DATA)
     code = "import numpy as np, bayesfc as bf; np.save('out.npy', bf.load('net')(np.load('data.npy')))"
+    code += "; import sys; assert 'tensorflow' not in sys.modules"
     done = subprocess.run(
         [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=True
     )
@@ -188,13 +190,16 @@ def test_bad_files_are_named_for_what_they_are(net, tmp_path):
     np.savez(path, weights=np.ones(3))
     with pytest.raises(ValueError, match="not a bayesfc file"):
         bf.load(path)
-    np.savez(path, header=np.frombuffer(json.dumps({"format_version": 2}).encode(), np.uint8))
+    np.savez(
+        path, header=np.frombuffer(json.dumps({"format_version": FORMAT_VERSION + 1}).encode(), np.uint8)
+    )
     with pytest.raises(ValueError, match="newer format"):
         bf.load(path)
 
 
-def test_files_of_format_1_still_open():
-    folder = Path(__file__).with_name("format_1")
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_files_of_every_format_still_open(version):
+    folder = Path(__file__).with_name(f"format_{version}")
     for name, expected in json.loads((folder / "expected.json").read_text()).items():
         loaded = bf.load(folder / name)
         found = loaded.log_k[:3] if name == "forecast.npz" else loaded(expected["data"])

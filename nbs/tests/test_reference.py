@@ -5,6 +5,7 @@ from scipy import special, stats
 
 import bayesfc as bf
 from bayesfc import suite
+from bayesfc.nuisance_summaries import nuisance_summary
 
 T = np.linspace(0, 1, 30)
 
@@ -113,3 +114,17 @@ def test_a_curved_nuisance_outside_21_cm_gets_an_exact_answer_and_a_good_network
     )
     assert rms(bf.reference(m0, m1)(data) - exact) < 0.05
     assert rms((bf.train(m0, m1, n=50_000, recipe="densities")(data) - exact)[exact < 20]) < 0.4
+
+
+@pytest.mark.parametrize("push", [[3, 3], [3, -3], [-3, 3], [-3, -3]])
+def test_a_fit_pushed_into_a_corner_of_its_prior_is_summarised_by_a_point_inside(push):
+    basis = 20 * np.array([np.ones_like(T), T])
+    priors = {"a": bf.Uniform(0, 1), "b": bf.Uniform(0, 1)}
+    m0 = bf.Nuisance(lambda a, b: np.column_stack([a, b]) @ basis, **priors) + bf.GaussianNoise(1, 30)
+    data = (np.heaviside(push, 0) + 0.01 * np.array(push)) @ basis
+    cells = (np.arange(1000) + 0.5) / 1000
+    grid = dict(zip("ab", (axis.ravel() for axis in np.meshgrid(cells, cells))))
+    weights = special.softmax(m0.log_likelihood(data, grid, 10**6))
+    summary = nuisance_summary(m0)
+    medians = [special.ndtri(np.quantile(grid[p], 0.5, weights=weights, method="inverted_cdf")) for p in "ab"]
+    np.testing.assert_allclose(summary(data[None])[0, -2:], np.take(medians, summary.fitter.order), atol=0.5)
