@@ -422,6 +422,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                'bayesfc/nuisances.py'),
                                    'bayesfc.nuisances.NuisanceShape.to_cube': ( 'nuisances.html#nuisanceshape.to_cube',
                                                                                 'bayesfc/nuisances.py'),
+                                   'bayesfc.nuisances._out_of_corner': ('nuisances.html#_out_of_corner', 'bayesfc/nuisances.py'),
                                    'bayesfc.nuisances.nuisance_integrand': ('nuisances.html#nuisance_integrand', 'bayesfc/nuisances.py'),
                                    'bayesfc.nuisances.nuisance_of': ('nuisances.html#nuisance_of', 'bayesfc/nuisances.py'),
                                    'bayesfc.nuisances.walk_into_box': ('nuisances.html#walk_into_box', 'bayesfc/nuisances.py')},

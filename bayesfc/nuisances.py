@@ -45,7 +45,16 @@ def walk_into_box(
         root -= along[:, :, None] * axis[:, None, :]
     return np.clip(point, low, high), log_mass
 
-# %% ../nbs/09_nuisances.ipynb #86eeddd3
+# %% ../nbs/09_nuisances.ipynb #e47ba0cd
+def _out_of_corner(corner: Array, best: Array, root: Array, low: Array, high: Array) -> Array:
+    "A point further inside the box, whose chi-squared is larger by at most two for each parameter."
+    step = walk_into_box(best, root, low, high, np.full(best.shape, 0.5))[0] - corner
+    offset, move = (np.linalg.solve(root, vector[..., None])[..., 0] for vector in (corner - best, step))
+    slope, curvature = (offset * move).sum(axis=1), (move * move).sum(axis=1) + 1e-100
+    reach = (np.sqrt(slope**2 + 2 * len(low) * curvature) - slope) / curvature
+    return np.asarray(corner + np.minimum(reach, 1)[:, None] * step)
+
+# %% ../nbs/09_nuisances.ipynb #0e24f17e
 @dataclass(frozen=True)
 class LinearFit:
     "The nuisance, expanded about one anchor for each data set."
@@ -67,10 +76,7 @@ class LinearFit:
         best = self.best
         point = walk_into_box(best, self.root, low, high, None)[0]
         if (cornered := np.flatnonzero((np.minimum(point - low, high - point) < 1e-12).sum(axis=1) > 1)).size:
-            # In a corner every axis may run straight into a wall, so start from further in.
-            point[cornered] = walk_into_box(
-                best[cornered], self.root[cornered], low, high, np.full((len(cornered), len(low)), 0.5)
-            )[0]
+            point[cornered] = _out_of_corner(point[cornered], best[cornered], self.root[cornered], low, high)
         offset = np.linalg.solve(self.root, (point - best)[..., None])[..., 0]
         for j in reversed(range(point.shape[1])):
             axis = np.where(self.root[:, :, j] == 0, 1e-100, self.root[:, :, j])[:, : j + 1]

@@ -14,6 +14,7 @@ import bayesfc as bf
 from bayesfc import cm21, downloads
 from bayesfc.cli import main
 from bayesfc.cm21.signal import PRIORS, Emulator
+from bayesfc.nuisance_summaries import nuisance_summary
 
 NAME, CONTENT = "edges/figure1_plotdata.csv", b"1,2,3\n" * 1000
 
@@ -117,6 +118,16 @@ def test_wrong_units_noise_and_offset_are_refused():
         for data in (1000 * noise, 3 * noise, noise + 0.3):
             with pytest.raises(ValueError, match="unlike the draws of both models"):
                 net(data)
+
+
+def test_foregrounds_near_a_corner_of_their_prior_leave_only_noise():
+    m0 = cm21.models(0.015, foregrounds=True, signal="trough")[0]
+    corner = m0.with_priors(
+        d0=bf.Uniform(1995, 2000), tau_e=bf.Uniform(0.03, 0.045), t_e=bf.Uniform(1900, 2000)
+    )
+    summary = nuisance_summary(m0)(bf.simulate(corner, 5000).data)
+    assert (summary[:, :118] ** 2).sum(axis=1).max() < 210  # chance exceeds that once in 3 million
+    assert np.mean(np.abs(summary[:, 118:]).max(axis=1) > 5) < 0.005
 
 
 def test_a_foreground_network_needs_its_model_on_loading(tmp_path):
