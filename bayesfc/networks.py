@@ -3,11 +3,11 @@
 # %% auto #0
 __all__ = ['LogDensities', 'Classifier', 'Learned', 'summarised', 'ensemble_estimate', 'Network', 'load']
 
-# %% ../nbs/28_networks.ipynb #bac1a3ce
+# %% ../nbs/28_networks.ipynb #a84f7b98
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ from .fusion import BLOCK_ROWS, WORTH_FUSING, FusedDensities
 from .gaussians import Gaussians, Templates
 from .losses import Loss
 from .models import describe
-from .nuisance_summaries import nuisance_summary
+from .nuisance_summaries import NuisanceSummary, nuisance_summary
 from .parallel import threaded_map
 from .priors import Array
 from .simulation import BATCH_VALUES, require_finite
@@ -29,7 +29,7 @@ from .storage import PathLike, read_archive, read_header, write_archive
 from .summaries import Projection, Sketch
 from .support import Support
 
-# %% ../nbs/28_networks.ipynb #2f9ad9ba
+# %% ../nbs/28_networks.ipynb #6758dcfd
 @dataclass(frozen=True)
 class Classifier:
     "Trained neural networks of one design."
@@ -50,7 +50,9 @@ class Learned:
     densities: DensityRatio | None
     classifier: Classifier | None
     support: Support
-    summary: dict[str, Any] | None  # its kind and name, and some data with the summary that they gave
+    summary: (
+        dict[str, Any] | None
+    )  # its kind, name and points to average, and some data with the summary that they gave
     settings: dict[str, Any]
     rows_used: dict[str, int]  # of each stored array, by its fingerprint
     note: str = ""
@@ -82,19 +84,18 @@ def ensemble_estimate(members: Array, neural: bool, gaussian: bool = True) -> Es
     error = np.hypot(scatter, allowance)
     return Estimate(value, error, error / 3)
 
-# %% ../nbs/28_networks.ipynb #a6a00be0
+# %% ../nbs/28_networks.ipynb #a54d4da8
 LogDensities = Callable[[Array], Array]
 
 
-@np.errstate(over="ignore", invalid="ignore")  # absurd data may overflow, and are reported later
-def _pipeline(
+def _members_of(
     parts: Learned,
     kernels: list[LogDensities],
     corrections: list[Callable[[Array], Array]],
-    check: bool,
     features: Array,
-) -> tuple[Estimate, Array | None]:
-    "ln K, and the scores for the support check. `kernels` has the check's densities first, and ln K's last."
+    check: bool,
+) -> tuple[Array, Array | None]:
+    "Each member's ln K, and the scores for the support check. `kernels` has the check's densities first, and ln K's last."
     features = features.reshape(len(features), -1)
     reduced = parts.sketch(features) if parts.sketch else features
     members, scores = np.zeros((1, len(features))), None
@@ -109,7 +110,16 @@ def _pipeline(
         scaler = parts.classifier.scaler
         rows = with_base(scaler(features) if scaler else features, members.mean(axis=0))
         members = members + np.array([correct(rows) for correct in corrections]) - rows[:, -1]
-    return ensemble_estimate(members, parts.classifier is not None, _pins_the_noise(parts)), scores
+    return members, scores
+
+# %% ../nbs/28_networks.ipynb #77c24c08
+@np.errstate(over="ignore", invalid="ignore")  # absurd data may overflow, and are reported later
+def _pipeline(
+    parts: Learned, members_of: Callable[..., Any], check: bool, summaries: Array
+) -> tuple[Estimate, Array | None]:
+    members, scores = zip(*(members_of(features, check and i == 0) for i, features in enumerate(summaries)))
+    averaged = reduce(np.logaddexp, members) - np.log(len(members))
+    return ensemble_estimate(averaged, parts.classifier is not None, _pins_the_noise(parts)), scores[0]
 
 
 def _pins_the_noise(parts: Learned) -> bool:
@@ -137,7 +147,7 @@ def _stages(parts: Learned) -> Iterator[str]:
     if parts.classifier:
         yield f"a neural network with the {parts.classifier.loss.name} loss"
 
-# %% ../nbs/28_networks.ipynb #86fd75ef
+# %% ../nbs/28_networks.ipynb #ec27feae
 class Network(Estimator):
     "An amortised estimator of ln K. `bf.train` makes one, and `bf.load` reads one."
 
@@ -165,15 +175,21 @@ class Network(Estimator):
             if ratio
         ]
 
+    def _summaries(self, data: Array) -> Array:
+        if isinstance(self.summary, NuisanceSummary) and self.learned.summary:
+            return self.summary.spread(np.asarray(data, float), self.learned.summary.get("points", 1))
+        return summarised(self.summary, data)[None]
+
     def _estimate(self, rows: Array, check: bool) -> Estimate:
         step = min(BLOCK_ROWS, max(1, BATCH_VALUES // math.prod(self.shape)))
         large = step == BLOCK_ROWS and len(rows) >= WORTH_FUSING
         kernels: list[LogDensities] = [fused if large else fused.ratio.log_densities for fused in self._fused]
-        blocks = (summarised(self.summary, rows[i : i + step]) for i in range(0, len(rows), step))
+        pipeline = partial(
+            _pipeline, self.learned, partial(_members_of, self.learned, kernels, self._members), check
+        )
+        blocks = (self._summaries(rows[i : i + step]) for i in range(0, len(rows), step))
         with np.errstate(over="ignore", invalid="ignore"):
-            estimates, scores = zip(
-                *threaded_map(partial(_pipeline, self.learned, kernels, self._members, check), blocks)
-            )
+            estimates, scores = zip(*threaded_map(pipeline, blocks))
             if check:
                 self.learned.support.check(np.concatenate(scores, axis=2))
         result = Estimate(*map(np.concatenate, zip(*estimates)))

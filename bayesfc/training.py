@@ -3,7 +3,7 @@
 # %% auto #0
 __all__ = ['RECIPES', 'allotted_to_both', 'require_disk', 'summarised_batches', 'train']
 
-# %% ../nbs/29_training.ipynb #95c2c387
+# %% ../nbs/29_training.ipynb #fc790204
 import math
 import shutil
 import tempfile
@@ -30,7 +30,7 @@ from .densities import MEMBERS, DensityRatio, learn_density_ratio, quick_density
 from .losses import Loss, loss_gain
 from .models import describe
 from .networks import Classifier, Learned, Network, summarised
-from .nuisance_summaries import NuisanceSummary, nuisance_summary
+from .nuisance_summaries import POSTERIOR_POINTS, NuisanceSummary, nuisance_summary
 from .priors import Array, require_known
 from .simulation import Source, Stored, as_sources, batches, gather, generator, whole_number
 from .spools import Spool
@@ -212,7 +212,7 @@ def _learn(
         "support": learn_support(gaussian, reduced[2:]),
     }
 
-# %% ../nbs/29_training.ipynb #bf1944ea
+# %% ../nbs/29_training.ipynb #9570debe
 def train(
     m0: Any,  # the model in the denominator of K: a simulator, or stored draws
     m1: Any,  # the model in the numerator
@@ -262,7 +262,17 @@ def train(
         rng,
         fitted,
     )
-    record = {"kind": kind, "name": describe(summary), "data": example, "output": output} if summary else None
+    record = (
+        {
+            "kind": kind,
+            "name": describe(summary),
+            "points": POSTERIOR_POINTS if fitted else 1,
+            "data": example,
+            "output": output,
+        }
+        if summary
+        else None
+    )
     settings = {
         "recipe": recipe,
         "seed": seed,

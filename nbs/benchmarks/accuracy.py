@@ -36,13 +36,23 @@ def forecast_pulls(net, problem, found, exact, seed):
     return [(p.value - truth) / p.error for p, truth in zip(answers, truths) if truth > 1e-3]
 
 
+def inference_rates(net, batch, peer):
+    """Rows a second of both trained networks, on the same batch."""
+    net(batch)  # the first call compiles
+    ours, theirs = (
+        len(batch) / float(np.median([timed(net, batch)[1] for _ in range(5)])),
+        float(peer["rate"]),
+    )
+    return {"bayesfc rows/s": ours, "BayesFlow rows/s": theirs, "ratio": ours / theirs}
+
+
 def suite():
     tensorflow_and_keras()
-    rows, honesty = [], []
+    rows, honesty, rates = [], [], []
     for name, make in PROBLEMS.items():
         problem, rules = make(), ["cross_entropy", "leaky_exponential"]
         data, exact = marked_draws(problem, of_m1=20_000)
-        runs, inside, pulls = [], [], []
+        label, runs, inside, pulls = {"problem": name.replace("_", " ")}, [], [], []
         for seed in SEEDS:
             draws = [
                 bf.simulate(model, DRAWS, 2 * seed + m).data
@@ -53,6 +63,8 @@ def suite():
             peers = bayesflow(draws, data[: 2 * TEST], rules, seed)
             errors = {rule: error(peer["log_k"], exact) for rule, peer in peers.items()}
             best = min(errors, key=errors.get)
+            if seed == 0:
+                rates.append({**label, **inference_rates(net, draws[1][:100_000], peers[best])})
             rules = [
                 rule for rule in rules if errors[rule] < 1.3 * errors[best]
             ]  # a clear loser is not run again
@@ -63,7 +75,6 @@ def suite():
             pulls += forecast_pulls(net, problem, value, exact, seed)
         each, mean = np.transpose(runs), np.mean(runs, axis=0).tolist()
         ours, theirs = (", ".join(f"{e:.3f}" for e in each[i]) for i in (0, 1))
-        label = {"problem": name.replace("_", " ")}
         rows.append(
             {
                 **label,
@@ -85,26 +96,7 @@ def suite():
         )
         write_table("suite", rows)
         write_table("honesty", honesty)
-
-
-def inference():
-    rows = []
-    for name, make in PROBLEMS.items():
-        problem = make()
-        draws = [bf.simulate(model, 100_000).data for model in (problem.m0, problem.m1)]
-        net = bf.train(problem.m0, problem.m1)
-        net(draws[1])  # the first call compiles
-        ours = 100_000 / float(np.median([timed(net, draws[1])[1] for _ in range(5)]))
-        theirs = float(bayesflow(draws, draws[1][:10], ["cross_entropy"], 0)["cross_entropy"]["rate"])
-        rows.append(
-            {
-                "problem": name.replace("_", " "),
-                "bayesfc rows/s": ours,
-                "BayesFlow rows/s": theirs,
-                "ratio": ours / theirs,
-            }
-        )
-    write_table("inference", rows)
+        write_table("inference", rates)
 
 
 def draws():
@@ -133,4 +125,4 @@ def time_series():
 
 
 if __name__ == "__main__":
-    main(suite, inference, draws, time_series)
+    main(suite, draws, time_series)

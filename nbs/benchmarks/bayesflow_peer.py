@@ -29,6 +29,6 @@ for rule in rules:
     workflow = bayesflow.ModelComparisonWorkflow(inference_conditions="x", scoring_rules=rule)
     workflow.fit_offline(draws, epochs=6, batch_size=1024, verbose=0)
     seconds, batch = time.perf_counter() - start, given["m1"][:100_000]
-    log_k(workflow, batch)  # the first call compiles
-    rate = len(batch) / np.median(timeit.repeat(partial(log_k, workflow, batch), number=1, repeat=5))
+    calls = timeit.repeat(partial(log_k, workflow, batch), number=1, repeat=6 if seed == 0 else 1)
+    rate = len(batch) / np.median(calls[-5:])  # the first call compiles, and only seed 0's rate is reported
     np.savez(folder / f"{rule}.npz", log_k=log_k(workflow, given["test"]), seconds=seconds, rate=rate)
