@@ -36,6 +36,7 @@ format:
   html:
     theme: cosmo
     css: book.css
+    code-overflow: wrap
     html-math-method: mathml
     number-depth: 1
     toc: true
