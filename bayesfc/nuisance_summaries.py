@@ -33,7 +33,7 @@ class NuisanceSummary:
         return np.concatenate([noise.transpose(1, 0, 2), places], axis=2)
 
     def _at(self, data: Array, quantiles: Array) -> Array:
-        white = np.array_split(self.fitter.noise.whiten(data), min(-(-data.size // 2**17), len(data)))
+        white = np.array_split(self.fitter.noise.whiten(data), min(-(-data.size // 2**18), len(data)))
         blocks = zip(white, np.array_split(quantiles, len(white), axis=1))
         return np.concatenate(threaded_map(lambda pair: self._block(*pair), blocks), axis=1)
 

@@ -71,6 +71,16 @@ class LinearFit:
         "The best fit, which may lie outside the box."
         return np.asarray(self.anchor + np.einsum("nij,nj->ni", self.root, self.pull))
 
+    @property
+    def chi2(self) -> Array:
+        "The chi-squared at the anchor."
+        return np.asarray(self.misfit + (self.pull**2).sum(axis=1))
+
+    def put(self, rows: Array, other: "LinearFit", chosen: Array | slice = np.s_[:]) -> None:
+        "Overwrite `rows` with the `chosen` fits of `other`."
+        for name, values in vars(other).items():
+            getattr(self, name)[rows] = values[chosen]
+
     def posterior_point(self, low: Array, high: Array, quantiles: Array) -> Array:
         "The point at the given quantiles along each axis of the posterior."
         best = self.best
@@ -160,10 +170,7 @@ class NuisanceFitter(NuisanceShape):
             anchor, system[:, k, :d], slopes, np.linalg.inv(r[:, :k, :k]), r[:, :k, k], r[:, k, k] ** 2
         )
 
-    def fit(self, white: Array, quantile: float = 0.5) -> LinearFit:
-        "The expansion about the given quantile of each row's posterior."
-        points, modes, places = self._starts
-        anchor = points[((white @ modes.T) @ places.T - 0.5 * (places**2).sum(axis=1)).argmax(axis=1)]
+    def _descend(self, white: Array, anchor: Array, quantile: float) -> LinearFit:
         result = fit = self.linearise(white, anchor)
         active = np.arange(len(white))
         for step in range(40):
@@ -175,9 +182,21 @@ class NuisanceFitter(NuisanceShape):
             active = active[moving]
             # Later steps are shorter, which ends any oscillation.
             fit = self.linearise(white[active], (fit.anchor + move * min(1, 8 / (step + 1)))[moving])
-            for name, values in vars(fit).items():
-                getattr(result, name)[active] = values
+            result.put(active, fit)
         return result
+
+    def fit(self, white: Array, quantile: float = 0.5) -> LinearFit:
+        "The expansion about the given quantile of each row's posterior."
+        points, modes, places = self._starts
+        nearest = points[((white @ modes.T) @ places.T - 0.5 * (places**2).sum(axis=1)).argmax(axis=1)]
+        fit = self._descend(white, nearest, quantile)
+        if (walled := np.flatnonzero(fit.chi2 - fit.misfit > 15 + len(self.order))).size:
+            starts = np.clip(fit.best[walled], self.low, self.high), self.low + self.high - fit.anchor[walled]
+            again = self._descend(np.tile(white[walled], (2, 1)), np.vstack(starts), quantile)
+            better = np.arange(len(walled)) + len(walled) * again.chi2.reshape(2, -1).argmin(axis=0)
+            wins = again.chi2[better] < fit.chi2[walled]
+            fit.put(walled[wins], again, better[wins])
+        return fit
 
 # %% ../nbs/09_nuisances.ipynb #94414bd2
 def nuisance_integrand(

@@ -130,6 +130,22 @@ def test_foregrounds_near_a_corner_of_their_prior_leave_only_noise():
     assert np.mean(np.abs(summary[:, 118:]).max(axis=1) > 5) < 0.005
 
 
+def test_a_foreground_whose_valley_leaves_the_prior_is_not_taken_for_a_signal():
+    m0, m1 = cm21.models(0.015, foregrounds=True, signal="trough")
+    edge = m0.with_priors(
+        d0=bf.Uniform(1550, 1700),
+        d1=bf.Uniform(-0.45, -0.25),
+        d2=bf.Uniform(-0.035, -0.02),
+        tau_e=bf.Uniform(0.198, 0.2),
+        t_e=bf.Uniform(1800, 2000),
+    )
+    data = bf.simulate(edge, 5000).data
+    chi2 = (nuisance_summary(m0)(data)[:, :118] ** 2).sum(axis=1)
+    assert chi2.max() < 210
+    # Under M0, K exceeds k less often than 1 / k.
+    assert bf.reference(m0, m1)(data[np.argsort(chi2)[-10:]], check=False).max() < 14
+
+
 def test_a_foreground_network_needs_its_model_on_loading(tmp_path):
     m0, m1 = cm21.models(0.015, foregrounds="log-polynomial", order=2, signal="trough")
     net, data = bf.train(m0, m1, n=30_000, recipe="densities"), bf.simulate(m1, 100).data
