@@ -108,8 +108,8 @@ def corrected(chances, net_log_k, exact):
 
 def foregrounds():
     models = cm21.models(0.015, foregrounds=True)
-    runs, marks, _, (net,) = marked_studies(
-        [("paper-foregrounds", 0)], models, cm21.published_sets(foregrounds=True)
+    runs, marks, _, (net, *_) = marked_studies(
+        [("paper-foregrounds", seed) for seed in (0, 1, 2)], models, cm21.published_sets(foregrounds=True)
     )
     write_table("foreground_runs", runs)
     write_table("foreground_accuracy", marks)

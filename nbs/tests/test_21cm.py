@@ -8,6 +8,7 @@ import numpy as np
 import pooch
 import pytest
 from problems import rms
+from scipy import stats
 from test_validation import SAMPLERS
 
 import bayesfc as bf
@@ -130,18 +131,33 @@ def test_foregrounds_near_a_corner_of_their_prior_leave_only_noise():
     assert np.mean(np.abs(summary[:, 118:]).max(axis=1) > 5) < 0.005
 
 
-def test_a_foreground_whose_valley_leaves_the_prior_is_not_taken_for_a_signal():
-    m0, m1 = cm21.models(0.015, foregrounds=True, signal="trough")
-    edge = m0.with_priors(
-        d0=bf.Uniform(1550, 1700),
-        d1=bf.Uniform(-0.45, -0.25),
-        d2=bf.Uniform(-0.035, -0.02),
-        tau_e=bf.Uniform(0.198, 0.2),
-        t_e=bf.Uniform(1800, 2000),
-    )
-    data = bf.simulate(edge, 5000).data
-    chi2 = (nuisance_summary(m0)(data)[:, :118] ** 2).sum(axis=1)
-    assert chi2.max() < 210
+@pytest.mark.parametrize(
+    "experiment, region",
+    [
+        (
+            {"noise": 0.015},
+            {
+                "d0": (1550, 1700),
+                "d1": (-0.45, -0.25),
+                "d2": (-0.035, -0.02),
+                "tau_e": (0.198, 0.2),
+                "t_e": (1800, 2000),
+            },
+        ),
+        ({"noise": 0.001}, {"d1": (-0.1, 0.05), "d2": (0.03, 0.05), "tau_e": (0.07, 0.12)}),
+        (
+            {"noise": 0.015, "z_range": (7.5, 14)},
+            {"d0": (1500, 1700), "tau_e": (0.15, 0.2), "t_e": (1500, 2000)},
+        ),
+    ],
+)
+def test_a_foreground_with_a_false_second_fit_is_not_taken_for_a_signal(experiment, region):
+    m0, m1 = cm21.models(foregrounds=True, signal="trough", **experiment)
+    data = bf.simulate(
+        m0.with_priors(**{name: bf.Uniform(*ends) for name, ends in region.items()}), 5000
+    ).data
+    chi2 = (nuisance_summary(m0)(data)[:, : data.shape[1]] ** 2).sum(axis=1)
+    assert chi2.max() < stats.chi2(data.shape[1]).isf(1e-7)
     # Under M0, K exceeds k less often than 1 / k.
     assert bf.reference(m0, m1)(data[np.argsort(chi2)[-10:]], check=False).max() < 14
 
