@@ -43,3 +43,5 @@ format:
     toc-depth: 2
     grid:
       body-width: 960px
+      sidebar-width: 240px
+      margin-width: 180px
