@@ -27,7 +27,7 @@ book:
     - part: Other examples
       chapters: [60_desi.ipynb, 61_edges.ipynb]
     - part: Machinery
-      chapters: [04_storage.ipynb, 05_workers.ipynb, 39_tables.ipynb, 40_files.ipynb, 41_catalogue.ipynb,
+      chapters: [00_checks.ipynb, 04_storage.ipynb, 05_workers.ipynb, 39_tables.ipynb, 40_files.ipynb, 41_catalogue.ipynb,
                  42_studies.ipynb, 43_factories.ipynb, 44_report.ipynb, 45_runs.ipynb, 46_downloads.ipynb,
                  48_cli.ipynb]
   appendices: [api.ipynb, study-files.qmd, formats.qmd, limits.qmd, benchmarks.qmd, contributing.qmd, bibliography.qmd]

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .checks import Array, require_known
 from .conditions import as_condition
 from .estimators import estimate_draws
 from .forecasts import Forecast, forecast
 from .models import Model, gaussian_noise_of
 from .plots import BLUE, GREEN, GREY, ORANGE, new_axes, plain
-from .priors import Array, Fixed, Gaussian, Prior, require_known
+from .priors import Fixed, Gaussian, Prior
 
 # %% ../nbs/37_baselines.ipynb #00f79f68
 class Fiducial(NamedTuple):

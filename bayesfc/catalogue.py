@@ -6,7 +6,7 @@ __all__ = ['STARTER_MODELS', 'STARTER', 'DEMO', 'BUILT_IN', 'new_study']
 # %% ../nbs/41_catalogue.ipynb #c2c8f5d3
 from pathlib import Path
 
-from .priors import require_known
+from .checks import require_known
 from .storage import PathLike
 
 # %% ../nbs/41_catalogue.ipynb #d51557d8

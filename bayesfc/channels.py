@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from .checks import Array
 from .mixtures import Family, Mixture
-from .priors import Array
 from .spools import Spool
 
 # %% ../nbs/22_channels.ipynb #6dec4314

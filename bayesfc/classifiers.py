@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
+from .checks import Array
 from .losses import Loss, Pair
 from .parallel import progress, tensorflow_and_keras
-from .priors import Array
 from .simulation import seeded_globals
 from .spools import Spool
 from .summaries import rough_whitening

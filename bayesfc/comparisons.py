@@ -13,12 +13,11 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import special
 
+from .checks import Array, require_finite
 from .conditions import Condition, as_condition, sigma
 from .coverage import FALSE_FAILURE, binomial_p_value
 from .estimators import estimate_draws
 from .plots import BLUE, GREY, new_axes
-from .priors import Array
-from .simulation import require_finite
 
 # %% ../nbs/32_comparisons.ipynb #042df0be
 BANDS = [-np.inf, -20, -3, 3, 20, 100, np.inf]

@@ -9,9 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from .checks import Array
 from .densities import DensityRatio
 from .mixtures import UNUSED, Family, shared_sums
-from .priors import Array
 from .spools import Spool
 
 # %% ../nbs/24_compression.ipynb #f737f56f

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from .priors import Array, require_known
+from .checks import Array, require_known
 
 # %% ../nbs/11_conditions.ipynb #a96c47a7
 @dataclass(frozen=True)

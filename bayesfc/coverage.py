@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from .checks import Array
 from .losses import Pair
 from .plots import BLUE, GREY, ORANGE, new_axes
-from .priors import Array
 
 # %% ../nbs/31_coverage.ipynb #5c035b7c
 FALSE_FAILURE = 5e-4

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .channels import KNOTS, Channels, ChannelView, learn_channels, learn_detrended_channels
+from .checks import Array
 from .gaussians import Gaussians, Templates
 from .losses import Pair, mean_loss
 from bayesfc.mixtures import (
@@ -31,7 +32,6 @@ from bayesfc.mixtures import (
     stacked,
 )
 from .parallel import one_numpy_thread, progress
-from .priors import Array
 from .spools import Spool
 from bayesfc.summaries import (
     MAX_RANK,

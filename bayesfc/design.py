@@ -18,12 +18,12 @@ import pandas as pd
 from cachetools import LRUCache
 from scipy import special
 
+from .checks import Array
 from .conditions import Condition, as_condition
 from .forecasts import stream_probability
 from .models import Model, has_gaussian_likelihood
 from .parallel import ordered_map, progress
 from .plots import BLUE, GREEN, GREY, ORANGE, new_axes, plain
-from .priors import Array
 from .simulation import as_sources, digest
 from .tallies import Probability
 from .training import train

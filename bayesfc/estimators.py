@@ -11,9 +11,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from .checks import Array, require_finite
 from .models import as_draws, describe
-from .priors import Array
-from .simulation import require_finite
 
 # %% ../nbs/07_estimators.ipynb #abecdd11
 class Estimate(NamedTuple):

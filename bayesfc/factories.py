@@ -16,9 +16,9 @@ from typing import Any, cast
 
 import cloudpickle
 
+from .checks import require_known
 from .files import matching_files, read_draws
 from .models import Model
-from .priors import require_known
 from .simulation import Source, digest
 from .storage import versions
 from .studies import Models, Study

@@ -15,10 +15,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .checks import Array, require_known, require_memory
 from .estimators import as_rows
 from .models import Draws, as_draws
-from .priors import Array, require_known
-from .simulation import Stored, repeat_marks, require_memory, require_same_order
+from .simulation import Stored, repeat_marks, require_same_order
 from .storage import PathLike
 from .tables import numeric, read_table, words_only
 

@@ -17,12 +17,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from .checks import Array, require_known, require_memory
 from .conditions import as_condition, sigma
 from .estimators import Estimate, estimate_draws
 from .joint_priors import checked_weights
 from .models import Draws, by_name
-from .priors import Array, Prior, as_prior, require_known
-from .simulation import as_source, batches, pack_table, require_memory, unseen
+from .priors import Prior, as_prior
+from .simulation import as_source, batches, pack_table, unseen
 from .storage import PathLike, read_archive, write_archive
 from .tallies import Binning, Probability, as_probability, binning, summarise, tally
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from .checks import Array
 from .densities import DensityRatio
 from .mixtures import precision_for
 from .parallel import tensorflow_and_keras
-from .priors import Array
 
 # %% ../nbs/25_fusion.ipynb #e6df7ee2
 BLOCK_ROWS, CACHED_ROWS = 4096, 256

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from .checks import Array
 from .mixtures import Family, Mixture
 from .parallel import tensorflow_and_keras
-from .priors import Array
 
 # %% ../nbs/21_gaussians.ipynb #597c61f8
 def _denoised(eigenvalues: Array, reach: Array) -> tuple[Array, Array]:

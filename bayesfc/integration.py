@@ -13,11 +13,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from .checks import Array, require_finite
 from .estimators import as_rows
 from .joint_priors import WeightedSamples
 from .models import Model, Noise, gaussian_noise_of
-from .priors import Array
-from .simulation import generator, require_finite
+from .simulation import generator
 
 # %% ../nbs/08_integration.ipynb #6d991b8e
 @dataclass(frozen=True)

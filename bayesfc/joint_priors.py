@@ -14,7 +14,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .priors import Array, Fixed, Prior, as_prior, require_known
+from .checks import Array, require_known
+from .priors import Fixed, Prior, as_prior
 
 # %% ../nbs/02_joint_priors.ipynb #84e13418
 def checked_weights(weights: ArrayLike, n: int) -> Array:

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from .checks import Array, require_known
 from .parallel import tensorflow_and_keras
-from .priors import Array, require_known
 
 # %% ../nbs/15_losses.ipynb #cf81d4ea
 @dataclass(frozen=True)

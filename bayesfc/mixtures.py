@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
+from .checks import Array
 from .parallel import tensorflow_and_keras
-from .priors import Array
 
 # %% ../nbs/20_mixtures.ipynb #5178bda0
 @dataclass(frozen=True)

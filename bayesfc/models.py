@@ -16,8 +16,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import linalg
 
+from .checks import Array, require_known
 from .joint_priors import Params, PriorSet, WeightedSamples, updated
-from .priors import Array, as_prior, require_known
+from .priors import as_prior
 
 # %% ../nbs/03_models.ipynb #6162f244
 class Draws(NamedTuple):

@@ -15,13 +15,14 @@ from typing import Any
 
 import numpy as np
 
+from .checks import Array, require_known, whole_number
 from .estimators import Estimate, Estimator
 from .joint_priors import PriorSet
 from .models import Draws, Model, as_draws, describe, gaussian_noise_of
 from .parallel import ordered_map, progress
 from .plots import import_anesthetic
-from .priors import Array, as_prior, require_known
-from .simulation import as_sources, digest, generator, seeded_globals, whole_number
+from .priors import as_prior
+from .simulation import as_sources, digest, generator, seeded_globals
 from .storage import PathLike, read_archive, write_archive
 
 # %% ../nbs/34_nested.ipynb #2b5a2af9

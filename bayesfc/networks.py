@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from .channels import Channels, ChannelView
+from .checks import Array, require_finite
 from .classifiers import Scaler, build, compiled, with_base
 from .densities import DensityRatio
 from .estimators import Estimate, Estimator
@@ -23,8 +24,7 @@ from .losses import Loss
 from .models import describe
 from .nuisance_summaries import NuisanceSummary, nuisance_summary
 from .parallel import threaded_map
-from .priors import Array
-from .simulation import BATCH_VALUES, require_finite
+from .simulation import BATCH_VALUES
 from .storage import PathLike, read_archive, read_header, write_archive
 from .summaries import Projection, Sketch
 from .support import Support

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from .checks import Array
 from .integration import sobol
 from .models import Model, gaussian_noise_of
 from .nuisances import NuisanceFitter, nuisance_of
 from .parallel import threaded_map
-from .priors import Array
 
 # %% ../nbs/18_nuisance_summaries.ipynb #935da287
 POSTERIOR_POINTS = 4

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 from scipy import linalg, special
 
+from .checks import Array, require_finite
 from .integration import Integrand, Library, sobol
 from .joint_priors import PriorSet
 from .models import Model, Noise, has_gaussian_likelihood
-from .priors import Array, Fixed, Prior, truncated_normal
-from .simulation import require_finite
+from .priors import Fixed, Prior, truncated_normal
 
 # %% ../nbs/09_nuisances.ipynb #4f3a0ccf
 def walk_into_box(

@@ -16,13 +16,13 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import special
 
+from .checks import Array, require_memory
 from .conditions import as_condition, inconclusive
 from .estimators import Estimate, as_rows, estimate_draws
 from .forecasts import Forecast, estimated_batches, forecast
 from .joint_priors import checked_weights
 from .plots import BLUE, ORANGE, new_axes, plain
-from .priors import Array
-from .simulation import as_source, as_sources, batches, generator, require_memory, unseen
+from .simulation import as_source, as_sources, batches, generator, unseen
 from .tallies import Probability
 from .training import train
 

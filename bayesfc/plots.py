@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from .checks import Array, require_known
 from .conditions import as_condition, sigma
 from .forecasts import Forecast
-from .priors import Array, require_known
 from .tallies import Binning
 
 # %% ../nbs/14_plots.ipynb #a127f210

@@ -12,13 +12,14 @@ from typing import cast
 import numpy as np
 from scipy import special
 
+from .checks import Array
 from .estimators import Estimate, Estimator
 from .integration import Integrand, SignalSpace, average, gaussian_integrand, refine
 from .joint_priors import PriorSet
 from .models import Model, Term, gaussian_noise_of
 from .nuisances import NuisanceFitter, nuisance_integrand, nuisance_of
 from .parallel import progress
-from .priors import Array, Fixed, Gaussian
+from .priors import Fixed, Gaussian
 
 # %% ../nbs/10_references.ipynb #2cf3d08e
 def _linear_modes(term: Term, priors: PriorSet) -> tuple[Array, Array] | None:

@@ -20,13 +20,13 @@ from typing import Any, cast
 
 from filelock import FileLock, Timeout
 
+from .checks import require_known
 from .design import checked_designs, quick_network, sweep
 from .factories import draws_fingerprint, find_function, model_maker
 from .forecasts import forecast, require_room_for_forecast
 from .models import Model
 from .networks import Network, load
 from .plots import ORANGE, plot_curve, plot_triangle
-from .priors import require_known
 from .report import render_report
 from .simulation import Simulator, as_sources, digest, unseen
 from .storage import FORMAT_VERSION, PathLike, atomic_write, versions

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .priors import Array
+from .checks import Array
 
 # %% ../nbs/16_spools.ipynb #8c528e79
 class Spool:

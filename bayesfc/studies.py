@@ -22,8 +22,9 @@ from pydantic import (
 )
 
 from .catalogue import BUILT_IN
+from .checks import require_known
 from .conditions import Condition, log_k_above, sigma
-from .priors import as_prior, require_known
+from .priors import as_prior
 
 # %% ../nbs/42_studies.ipynb #ced0d942
 class Section(BaseModel, frozen=True, allow_inf_nan=False):

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special, stats
 
-from .priors import Array
+from .checks import Array
 
 # %% ../nbs/30_suite.ipynb #a22c7355
 Rng = np.random.Generator

@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 from scipy import linalg, sparse
 
-from .priors import Array
+from .checks import Array
 from .spools import Spool
 
 # %% ../nbs/17_summaries.ipynb #125ea6c3

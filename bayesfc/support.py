@@ -11,8 +11,8 @@ from typing import cast
 import numpy as np
 from scipy import special
 
+from .checks import Array
 from .densities import DensityRatio
-from .priors import Array
 from .spools import Spool
 from .summaries import Projection
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from .priors import Array
+from .checks import Array
 from .storage import PathLike
 
 # %% ../nbs/39_tables.ipynb #a51c518a

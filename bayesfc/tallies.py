@@ -9,8 +9,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from .checks import Array
 from .conditions import Condition
-from .priors import Array, LogUniform, Prior
+from .priors import LogUniform, Prior
 
 # %% ../nbs/12_tallies.ipynb #5e80d2c0
 @dataclass(frozen=True)

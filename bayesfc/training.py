@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from .checks import Array, require_known, whole_number
 from bayesfc.classifiers import (
     Schedule,
     Trainer,
@@ -31,8 +32,7 @@ from .losses import Loss, loss_gain
 from .models import describe
 from .networks import Classifier, Learned, Network, summarised
 from .nuisance_summaries import POSTERIOR_POINTS, NuisanceSummary, nuisance_summary
-from .priors import Array, require_known
-from .simulation import Source, Stored, as_sources, batches, gather, generator, whole_number
+from .simulation import Source, Stored, as_sources, batches, gather, generator
 from .spools import Spool
 from .storage import versions
 from .summaries import Projection, Sketch, learn_sketch

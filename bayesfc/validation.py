@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .checks import Array, require_known, whole_number
 from .classifiers import Trainer, bases_of, build, cosine_schedule, learn_scaler, with_base
 from .comparisons import DETECTIONS, Comparison, compare
 from .conditions import Condition, as_condition
@@ -23,9 +24,8 @@ from .models import has_gaussian_likelihood
 from .networks import summarised
 from .nuisance_summaries import nuisance_summary
 from .plots import new_axes
-from .priors import Array, require_known
 from .references import Reference
-from .simulation import Source, as_sources, batches, generator, unseen, whole_number
+from .simulation import Source, as_sources, batches, generator, unseen
 from .spools import Spool
 from .training import require_disk
 

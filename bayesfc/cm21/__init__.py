@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..checks import Array, require_known
 from .foregrounds import log_polynomial_foreground, physical_foreground
 from .signal import PRIORS, TROUGH_PRIORS, Emulator, trough
 from ..downloads import data_folder
 from ..models import GaussianNoise, Model, Signal
-from ..priors import Array, require_known
 
 # %% ../../nbs/52_experiment.ipynb #560d6d5c
 def frequencies(z_range: tuple[float, float] = (7.5, 28), resolution: float = 1.0) -> Array:

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..checks import Array, whole_number
 from ..models import Model, Nuisance
-from ..priors import Array, Uniform
-from ..simulation import whole_number
+from ..priors import Uniform
 
 # %% ../../nbs/51_foregrounds.ipynb #86fb56e7
 def physical_foreground(frequency: ArrayLike) -> Nuisance:

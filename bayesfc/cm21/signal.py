@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..checks import Array
 from ..downloads import data_folder
 from ..parallel import tensorflow_and_keras
-from ..priors import Array, LogUniform, Prior, TruncatedGaussian, Uniform
+from ..priors import LogUniform, Prior, TruncatedGaussian, Uniform
 
 # %% ../../nbs/50_signal.ipynb #e2731167
 PRIORS: dict[str, Prior] = {
