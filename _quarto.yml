@@ -9,7 +9,7 @@ book:
   chapters:
     - index.qmd
     - part: Forecasts
-      chapters: [00_why.ipynb, 01_priors.ipynb, 02_joint_priors.ipynb, 03_models.ipynb, 06_simulation.ipynb,
+      chapters: [00_why.ipynb, 01_draws.ipynb, 01_priors.ipynb, 02_joint_priors.ipynb, 03_models.ipynb, 06_simulation.ipynb,
                  07_estimators.ipynb, 08_integration.ipynb, 09_nuisances.ipynb, 10_references.ipynb,
                  11_conditions.ipynb, 12_tallies.ipynb, 13_forecasts.ipynb, 14_plots.ipynb]
     - part: Networks
@@ -18,7 +18,8 @@ book:
                  24_compression.ipynb, 25_fusion.ipynb, 26_classifiers.ipynb, 27_support.ipynb,
                  28_networks.ipynb, 29_training.ipynb]
     - part: Trust
-      chapters: [30_suite.ipynb, 31_coverage.ipynb, 32_comparisons.ipynb, 33_validation.ipynb, 34_nested.ipynb]
+      chapters: [30_suite.ipynb, 31_coverage.ipynb, 32_comparisons.ipynb, 19_invariants.ipynb, 32_sharpness.ipynb,
+                 33_learning_curves.ipynb, 33_verdicts.ipynb, 34_validation.ipynb, 34_nested.ipynb]
     - part: Practice
       chapters: [35_outcomes.ipynb, 36_design.ipynb, 37_baselines.ipynb, 47_interface.ipynb, simulator.qmd]
     - part: 21 cm
@@ -27,7 +28,7 @@ book:
     - part: Other examples
       chapters: [60_desi.ipynb, 61_edges.ipynb]
     - part: Machinery
-      chapters: [00_checks.ipynb, 04_storage.ipynb, 05_workers.ipynb, 39_tables.ipynb, 40_files.ipynb, 41_catalogue.ipynb,
+      chapters: [00_checks.ipynb, 03_seeds.ipynb, 04_storage.ipynb, 05_repeats.ipynb, 05_workers.ipynb, 39_tables.ipynb, 40_files.ipynb, 41_catalogue.ipynb, 41_inputs.ipynb,
                  42_studies.ipynb, 43_factories.ipynb, 44_report.ipynb, 45_runs.ipynb, 46_downloads.ipynb,
                  48_cli.ipynb]
   appendices: [api.ipynb, study-files.qmd, formats.qmd, limits.qmd, benchmarks.qmd, contributing.qmd, bibliography.qmd]

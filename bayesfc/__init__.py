@@ -16,12 +16,13 @@ from .comparisons import compare
 from .conditions import Condition, inconclusive, jeffreys, log_k_above, posterior_above, sigma
 from .design import required, sweep
 from .downloads import data_folder
+from .draws import Draws
 from .estimators import Estimate
 from .files import read_draws, read_observations
 from .forecasts import Forecast, forecast, stream_probability
 from .integration import posterior
 from .joint_priors import WeightedSamples
-from .models import Draws, GaussianNoise, Model, Nuisance, Signal, one_at_a_time
+from .models import GaussianNoise, Model, Nuisance, Signal, one_at_a_time
 from .nested_sampling import LikelihoodModel, nested
 from .networks import Network, load
 from .outcomes import ModelChoice, predictive_odds, signal_bands
@@ -32,7 +33,8 @@ from .references import reference
 from .simulation import simulate
 from .tallies import Probability
 from .training import train
-from .validation import Validation, validate
+from .validation import validate
+from .verdicts import Validation
 
 # %% ../nbs/47_interface.ipynb #51008cbf
 _all_ = [

@@ -16,7 +16,7 @@ import numpy as np
 from .checks import Array
 from .losses import Loss, Pair
 from .parallel import progress, tensorflow_and_keras
-from .simulation import seeded_globals
+from .seeds import seeded_globals
 from .spools import Spool
 from .summaries import rough_whitening
 

@@ -5,14 +5,16 @@ __all__ = ['Estimate', 'as_rows', 'Estimator', 'estimate_draws']
 
 # %% ../nbs/07_estimators.ipynb #9d2b4d4c
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .checks import Array, require_finite
-from .models import as_draws, describe
+from .checks import Array, real_array, require_finite
+from .draws import as_data
+from .models import describe
 
 # %% ../nbs/07_estimators.ipynb #abecdd11
 class Estimate(NamedTuple):
@@ -23,9 +25,10 @@ class Estimate(NamedTuple):
     shared: Array  # the part of it that does not average out over a forecast
 
 
-def as_rows(data: ArrayLike, shape: tuple[int, ...]) -> Array:
+def as_rows(data: Any, shape: tuple[int, ...], channels: Sequence[str] = ()) -> Array:
     "`data` as finite rows of the given shape. A single data set becomes one row."
-    rows = as_draws(np.atleast_1d(data)).data
+    data = data.to_frame().T.infer_objects() if channels and isinstance(data, pd.Series) else data
+    rows = np.atleast_1d(as_data(data, channels))
     rows = rows[None] if rows.shape == shape else rows
     if rows.shape[1:] != shape:
         raise ValueError(f"Expected data of shape {shape}, or n rows of it, but got shape {rows.shape}.")
@@ -37,13 +40,14 @@ class Estimator(ABC):
     "An estimator of ln K that reports its errors."
 
     shape: tuple[int, ...]
+    channels: tuple[str, ...] = ()  # their names, if it was made from tables
 
     @abstractmethod
     def _estimate(self, rows: Array, check: bool) -> Estimate: ...
 
     def estimate(self, data: ArrayLike, *, check: bool = True) -> Estimate:
         "ln K with errors, for one data set or for rows of them."
-        rows = as_rows(data, tuple(self.shape))
+        rows = as_rows(data, tuple(self.shape), self.channels)
         return self._estimate(rows, check) if len(rows) else Estimate(*np.empty((3, 0)))
 
     def __call__(self, data: ArrayLike, *, check: bool = True) -> Array:
@@ -51,13 +55,13 @@ class Estimator(ABC):
         return self.estimate(data, check=check).value
 
 
-def estimate_draws(estimator: Any, data: Array, params: pd.DataFrame | None = None) -> Estimate:
+def estimate_draws(estimator: Any, data: Any, params: pd.DataFrame | None = None) -> Estimate:
     "Apply any estimator to mock data. A plain function is taken to be exact."
     if isinstance(estimator, Estimator):
         result = estimator.estimate(data, check=False)
     elif callable(estimator):
         # A copy, since a function that works in place would change the draws for their next user.
-        value = np.asarray(estimator(data.copy()), dtype=float)
+        value = real_array(estimator(np.array(data)), f"ln K from {describe(estimator)}").astype(float)
         if value.shape not in [(len(data),), (len(data), 1)]:
             raise ValueError(f"{describe(estimator)} returned shape {value.shape} for {len(data)} data sets.")
         result = Estimate(value.ravel(), *np.zeros((2, len(data))))

@@ -16,9 +16,10 @@ import numpy as np
 import pandas as pd
 
 from .checks import Array, require_known, require_memory
+from .draws import Draws, as_draws
 from .estimators import as_rows
-from .models import Draws, as_draws
-from .simulation import Stored, repeat_marks, require_same_order
+from .repeats import repeat_marks
+from .simulation import Stored
 from .storage import PathLike
 from .tables import numeric, read_table, words_only
 
@@ -184,7 +185,7 @@ def read_draws(
     seen: dict[str, Path] = {}
     for path in paths:
         (data, params), names = _draws_in(path, key, parameters, ignore)
-        require_same_order(channels := channels or names, names, f"{paths[0]} and {path}")
+        channels = channels or names
         # Each mapped file stays open, and a process may only have so many.
         data = np.array(data) if len(parts) >= 100 else data
         if data.size == 0 or (parts and data.shape[1:] != parts[0].data.shape[1:]):

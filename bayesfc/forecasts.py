@@ -19,9 +19,10 @@ from numpy.typing import ArrayLike
 
 from .checks import Array, require_known, require_memory
 from .conditions import as_condition, sigma
+from .draws import Draws
 from .estimators import Estimate, estimate_draws
 from .joint_priors import checked_weights
-from .models import Draws, by_name
+from .models import by_name
 from .priors import Prior, as_prior
 from .simulation import as_source, batches, pack_table, unseen
 from .storage import PathLike, read_archive, write_archive

@@ -17,7 +17,7 @@ from .checks import Array, require_finite
 from .estimators import as_rows
 from .joint_priors import WeightedSamples
 from .models import Model, Noise, gaussian_noise_of
-from .simulation import generator
+from .seeds import generator
 
 # %% ../nbs/08_integration.ipynb #6d991b8e
 @dataclass(frozen=True)

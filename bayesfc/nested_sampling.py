@@ -16,13 +16,15 @@ from typing import Any
 import numpy as np
 
 from .checks import Array, require_known, whole_number
+from .draws import Draws, as_draws
 from .estimators import Estimate, Estimator
 from .joint_priors import PriorSet
-from .models import Draws, Model, as_draws, describe, gaussian_noise_of
+from .models import Model, describe, gaussian_noise_of
 from .parallel import ordered_map, progress
 from .plots import import_anesthetic
 from .priors import as_prior
-from .simulation import as_sources, digest, generator, seeded_globals
+from .seeds import digest, generator, seeded_globals
+from .simulation import as_sources
 from .storage import PathLike, read_archive, write_archive
 
 # %% ../nbs/34_nested.ipynb #2b5a2af9

@@ -5,7 +5,7 @@ __all__ = ['LogDensities', 'Classifier', 'Learned', 'summarised', 'ensemble_esti
 
 # %% ../nbs/28_networks.ipynb #a84f7b98
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial, reduce
 from typing import Any
@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from .channels import Channels, ChannelView
-from .checks import Array, require_finite
+from .checks import Array, real_array, require_finite
 from .classifiers import Scaler, build, compiled, with_base
 from .densities import DensityRatio
 from .estimators import Estimate, Estimator
@@ -56,13 +56,16 @@ class Learned:
     settings: dict[str, Any]
     rows_used: dict[str, int]  # of each stored array, by its fingerprint
     note: str = ""
+    channels: Sequence[str] = ()  # their names, if the draws were tables
 
 # %% ../nbs/28_networks.ipynb #00389b31
 def summarised(summary: Callable[[Array], Any] | None, data: Array) -> Array:
     "The data in float64, through the summary if there is one."
     if summary is None:
         return np.asarray(data, dtype=float)
-    values = np.asarray(summary(np.array(data, dtype=float)), dtype=float)
+    if np.iscomplexobj(output := summary(np.array(data, dtype=float))):
+        output = np.stack([np.real(output), np.imag(output)], axis=-1)
+    values = real_array(output, f"The output of the summary {describe(summary)}").astype(float, copy=False)
     if values.shape[:1] != data.shape[:1] or values.size == 0:
         raise ValueError(
             f"The summary {describe(summary)} must give a row for each of {len(data)} data sets, not shape {values.shape}."
@@ -154,14 +157,15 @@ class Network(Estimator):
     def __init__(
         self, learned: Learned, summary: Callable[[Array], Any] | None = None, body: Any = None
     ) -> None:
-        self.learned, self.summary, self._body = learned, summary, body
+        self.learned, self.summary, self.body = learned, summary, body
         self.shape, self.settings, self.rows_used = tuple(learned.shape), learned.settings, learned.rows_used
+        self.channels = tuple(learned.channels)
 
     @cached_property
     def _members(self) -> list[Callable[[Array], Array]]:
         if (classifier := self.learned.classifier) is None:
             return []
-        body, rng = classifier.body if self._body is None else self._body, np.random.default_rng(0)
+        body, rng = classifier.body if self.body is None else self.body, np.random.default_rng(0)
         models = [build(body, tuple(classifier.shape), classifier.loss, rng) for _ in classifier.members]
         for model, weights in zip(models, classifier.members):
             model.set_weights(weights)

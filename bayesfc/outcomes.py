@@ -22,8 +22,9 @@ from .estimators import Estimate, as_rows, estimate_draws
 from .forecasts import Forecast, estimated_batches, forecast
 from .joint_priors import checked_weights
 from .plots import BLUE, ORANGE, new_axes, plain
-from .simulation import as_source, as_sources, batches, generator, unseen
-from .tallies import Probability
+from .seeds import generator
+from .simulation import as_source, as_sources, batches, unseen
+from .tallies import Probability, chance_text
 from .training import train
 
 # %% ../nbs/35_outcomes.ipynb #cefc58bb
@@ -166,7 +167,8 @@ class Confusion:
         return ax
 
     def __repr__(self) -> str:
-        return str((self.probability.map("{:.1%}".format) + self.error.map(" ± {:.1%}".format)).to_string())
+        cells = np.vectorize(chance_text)(self.probability, self.error)
+        return str(pd.DataFrame(cells, self.probability.index, self.probability.columns).to_string())
 
 # %% ../nbs/35_outcomes.ipynb #6730f1c8
 class ModelChoice:
@@ -190,7 +192,8 @@ class ModelChoice:
         self.log_priors = np.log(
             checked_weights([priors[name] if priors else 1 for name in models], len(models))
         )
-        given = list(models.values())
+        given = [s if s.channels else model for s, model in zip(self.sources, models.values())]
+        self.channels = next((source.channels for source in self.sources if source.channels), ())
         self.pairs = {(i, j): method(given[i], given[j]) for i, j in combinations(range(len(given)), 2)}
         self.rows_used = {
             k: n for pair in self.pairs.values() for k, n in getattr(pair, "rows_used", {}).items()
@@ -209,7 +212,7 @@ class ModelChoice:
 
     def posterior(self, data: ArrayLike) -> pd.DataFrame:
         "The probability of each model, for observed data. They must suit at least one pair of the models."
-        rows, refusals = as_rows(data, self.sources[0].shape), []
+        rows, refusals = as_rows(data, self.sources[0].shape, self.channels), []
         for estimator in self.pairs.values():
             try:
                 estimator(rows)

@@ -10,6 +10,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from .tallies import chance_text
+
 # %% ../nbs/44_report.ipynb #66207b89
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 56rem; margin: 2rem auto; padding: 0 1rem; color: #222; }
@@ -27,7 +29,7 @@ _ANSWER = """
 <h2>The chance of a detection, if M1 is true</h2>
 <table><tr><th>Threshold<th>Probability<th>Monte Carlo error<th>Estimator's error<th>Status
 {% for p in probability.values() %}<tr><td>{{ p.condition }}
-<td class="answer"><strong>{{ p.value | percent }}</strong> ± {{ p.error | percent }}
+<td class="answer"><strong>{{ chance(p.value, p.error) }}</strong>
 <td>{{ p.monte_carlo | percent }}<td>{{ p.estimator | percent }}<td>{{ p.status }}
 {% endfor %}</table>
 <p><small>Errors are one standard error. "Extrapolated" means that no check could reach that threshold.</small></p>
@@ -35,7 +37,9 @@ _ANSWER = """
 <figure><img src="data:image/png;base64,{{ images[name] }}" alt="{{ caption }}">
 <figcaption>{{ caption }}</figcaption></figure>{% endfor %}
 {% for sweep in sweeps if sweep.finding %}<p>{{ sweep.finding }}</p>{% endfor %}
-<h2>Validation {{ "passed" if validation.passed else "failed" }}</h2>
+<h2>Validation {{ validation.verdict }}</h2>
+{% if validation.verdict == "inconclusive" %}<p>No check failed, but:</p>
+<ul>{% for reason in validation.reasons %}<li>{{ reason }}{% endfor %}</ul>{% endif %}
 <table>{% for name, check in validation.checks.items() %}
 <tr><td>{{ "ok" if check.passed else "FAILED" }}<td>{{ name }}<td>{{ check.finding }}{% endfor %}</table>
 """
@@ -51,9 +55,11 @@ We estimated the Bayes ratio K of M1 over M0 from {{ draws.training[0] | count }
 simulated data sets, {% if study.training.recipe == "paper" %}with an evidence network (Jeffrey &amp; Wandelt 2024)
 {% else %}as a ratio of fitted mixture densities{% if neural %}, corrected by an evidence network
 (Jeffrey &amp; Wandelt 2024){% endif %}{% endif %}. On independent draws, the estimator
-{{ "passed" if validation.passed else "did not pass all of" }} tests of coverage, false alarms and
-sharpness{{ ", and a comparison with direct integration" if validation.reference }}. Each probability is the fraction
-of {{ draws.forecast | count }} further data sets, drawn from M1 with its parameters and noise,
+{{ "did not pass all of the" if validation.verdict == "failed" else "passed" }} tests of coverage, false alarms and
+sharpness{{ ", and a comparison with direct integration" if validation.reference }}.
+{% if validation.verdict == "inconclusive" %}Those tests were inconclusive, so it may have missed evidence.{% endif %}
+Each probability is the fraction of
+{{ draws.forecast | count }} further data sets, drawn from M1 with its parameters and noise,
 whose K exceeds the threshold.</p>
 <h2>Citations</h2>
 <ul><li>Gessey-Jones &amp; Handley 2024, Fully Bayesian Forecasts with Evidence Networks,
@@ -73,7 +79,8 @@ def render_report(results: Mapping[str, Any], folder: Path) -> str:
     from jinja2 import Environment, StrictUndefined
 
     environment = Environment(autoescape=True, undefined=StrictUndefined)
-    environment.filters.update(percent="{:.2%}".format, count="{:,}".format)
+    environment.filters.update(percent=lambda error: f"{100 * error:.2g}%", count="{:,}".format)
+    environment.globals.update(chance=chance_text)
     head = '<meta charset="utf-8"><meta name="viewport" content="width=device-width"><title>{{ study.title }}</title>'
     template = environment.from_string(
         f'<!doctype html><html lang="en">{head}<style>{_STYLE}</style>{_ANSWER}{_METHODS}</html>'
