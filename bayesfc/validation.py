@@ -7,12 +7,13 @@ __all__ = ['validate']
 import math
 from collections.abc import Sequence
 from concurrent.futures import Executor
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .checks import Array, require_known, whole_number
+from .checks import Array, TooLarge, require_known, whole_number
 from .comparisons import DETECTIONS, compare
 from .conditions import as_condition
 from .coverage import coverage
@@ -23,11 +24,11 @@ from .networks import Network, summarised
 from .nuisance_summaries import nuisance_summary
 from .references import Reference
 from .seeds import generator
-from .sharpness import invariant_gain, neural_gain
+from .sharpness import invariant_challenge, neural_challenge, template_challenge
 from .simulation import Source, as_sources, batches, in_order, unseen
 from .spools import Spool
 from .training import require_disk, require_room_to_learn
-from .verdicts import Validation, doubts_about
+from .verdicts import Validation, lack_of_power, more_to_learn
 
 # %% ../nbs/34_validation.ipynb #c7b0a913
 class _Fresh(NamedTuple):
@@ -53,7 +54,9 @@ def _reference_for(reference: Any, models: list[Any]) -> Any:
     if not isinstance(reference, str):
         return reference
     require_known([reference], ["auto"], "reference")
-    return Reference(*models) if all(map(has_gaussian_likelihood, models)) else None
+    with suppress(TooLarge):
+        return Reference(*models) if all(map(has_gaussian_likelihood, models)) else None
+    return None
 
 
 def validate(
@@ -86,15 +89,20 @@ def validate(
     )
     result = Validation(
         coverage(log_k, [c.threshold for c in conditions if c.threshold is not None]),
-        neural_gain(spools, log_k, generator(seed, "examine")),
+        [neural_challenge(spools, log_k, generator(seed, "examine"))],
         None if reference is None else compare(log_k[1][: len(sample)], reference, sample, conditions),
         conditions,
     )
     if not result.passed or (result.comparison and result.comparison.verdicts["confirmed"].all()):
         return result
     shape = spools[0].head(1).shape[1:] if summary else sources[0].shape
-    gain = max(result.sharpness, invariant_gain(spools, log_k, shape), key=lambda g: g.value - 4 * g.error)
-    result = replace(result, sharpness=gain, doubts=doubts_about(log_k, gain, conditions))
+    challenges = [
+        *result.challenges,
+        invariant_challenge(spools, log_k, shape),
+        template_challenge(spools, log_k),
+    ]
+    doubts = [doubt for challenge in challenges for doubt in more_to_learn(challenge, conditions)]
+    result = replace(result, challenges=challenges, doubts=lack_of_power(log_k, conditions) + doubts)
     if not (result.passed and isinstance(estimator, Network)):
         return result
     aligned = [in_order(source, estimator.channels) for source in sources]

@@ -2,7 +2,7 @@
 
 # %% auto #0
 __all__ = ['ENOUGH', 'GAIN_THAT_MATTERS', 'Finding', 'WARNINGS', 'TO_SETTLE', 'coverage_findings', 'sharpness_finding',
-           'reference_findings', 'doubts_about', 'Validation']
+           'reference_findings', 'lack_of_power', 'more_to_learn', 'Validation']
 
 # %% ../nbs/33_verdicts.ipynb #5d644858
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ from .conditions import Condition
 from .coverage import Coverage
 from .losses import Pair, mean_loss
 from .plots import new_axes, stamp
-from .sharpness import Gain
+from .sharpness import Challenge
 
 # %% ../nbs/33_verdicts.ipynb #848247ed
 ENOUGH = 20
@@ -40,9 +40,12 @@ def coverage_findings(coverage: Coverage) -> dict[str, Finding]:
     return {**found, "false alarms": (not worst["failed"], text)}
 
 
-def sharpness_finding(gain: Gain) -> Finding:
-    text = f"a new classifier lowers the loss by {gain.value:.4f} ± {gain.error:.4f} nats"
-    return gain.value <= max(GAIN_THAT_MATTERS, 4 * gain.error), text
+def sharpness_finding(challenges: Sequence[Challenge]) -> Finding:
+    gain, error = max(
+        (c.gain for c in challenges), key=lambda pair: pair[0] - max(GAIN_THAT_MATTERS, 4 * pair[1])
+    )
+    text = f"a new classifier lowers the loss by {gain:.4f} ± {error:.4f} nats"
+    return gain <= max(GAIN_THAT_MATTERS, 4 * error), text
 
 
 def reference_findings(comparison: Comparison) -> dict[str, Finding]:
@@ -60,17 +63,29 @@ def _within_reach(condition: Condition, log_k: Array) -> int:
     return int(np.sum(condition(stretched) != condition(np.zeros(1))))
 
 
-def doubts_about(log_k: Pair, gain: Gain, conditions: Sequence[Condition]) -> list[str]:
-    "Reasons not to trust checks that passed, from the ln K of both models' draws and the best challenger's gain."
-    doubts, known = [], max(np.log(2) - mean_loss(log_k), 0)
-    if (reached := max(_within_reach(c, np.concatenate(log_k)) for c in conditions)) < ENOUGH:
-        doubts.append(
-            f"the checks had no power: {reached} of {sum(map(len, log_k)):,} draws came near a threshold, "
-            "so either the experiment is weak or the estimator has missed the signal"
-        )
-    if gain.value > max(known / 10, 4 * gain.error, GAIN_THAT_MATTERS / 10):
-        doubts.append(f"the estimator knows {known:.4f} nats, and a new classifier adds {gain.value:.4f}")
-    return doubts
+def lack_of_power(log_k: Pair, conditions: Sequence[Condition]) -> list[str]:
+    "A doubt, if the ln K of both models' draws stay far from every threshold."
+    if (reached := max(_within_reach(c, np.concatenate(log_k)) for c in conditions)) >= ENOUGH:
+        return []
+    return [
+        f"the checks had no power: {reached} of {sum(map(len, log_k)):,} draws came near a threshold, "
+        "so either the experiment is weak or the estimator has missed the signal"
+    ]
+
+
+def more_to_learn(challenge: Challenge, conditions: Sequence[Condition]) -> list[str]:
+    "The doubts that a challenger raises."
+    (gain, error), known = challenge.gain, max(np.log(2) - mean_loss(challenge.before), 0)
+    if gain <= max(4 * error, GAIN_THAT_MATTERS / 10):
+        return []
+    if gain > known / 10:
+        return [f"the estimator knows {known:.4f} nats, and a new classifier adds {gain:.4f}"]
+    chances = {c: (c(challenge.before[1]).mean(), c(challenge.after[1]).mean()) for c in conditions}
+    return [
+        f"a new classifier does better, and takes the chance of {condition} from {before:.1%} to {after:.1%}"
+        for condition, (before, after) in chances.items()
+        if abs(after - before) > 0.02
+    ]
 
 # %% ../nbs/33_verdicts.ipynb #6d20c15f
 WARNINGS = {
@@ -89,7 +104,7 @@ class Validation:
     "The verdict on an estimator: `.verdict`, `.passed`, `.reasons`, `.status`, `.table` and `.plot()`."
 
     coverage: Coverage
-    sharpness: Gain
+    challenges: Sequence[Challenge]
     comparison: Comparison | None
     conditions: Sequence[Condition]
     doubts: Sequence[str] = ()
@@ -97,7 +112,7 @@ class Validation:
     @cached_property
     def table(self) -> pd.DataFrame:
         "Each check, whether it passed, and what it found."
-        rows = coverage_findings(self.coverage) | {"sharpness": sharpness_finding(self.sharpness)}
+        rows = coverage_findings(self.coverage) | {"sharpness": sharpness_finding(self.challenges)}
         rows |= reference_findings(self.comparison) if self.comparison else {}
         return pd.DataFrame.from_dict(rows, orient="index", columns=["passed", "finding"])
 
