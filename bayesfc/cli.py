@@ -8,6 +8,7 @@ import argparse
 import io
 import logging
 import os
+import re
 import shlex
 import signal
 import sys
@@ -76,16 +77,29 @@ def _run(options: argparse.Namespace) -> int:
     return 0 if results["validation"]["passed"] else VALIDATION_FAILED
 
 # %% ../nbs/48_cli.ipynb #a8fbb3aa
+def _as_options(message: str) -> str:
+    "A message with its remedies as they are typed in a shell."
+    message = re.sub(r"\b(check|header|index)=False", r"--no-\1", message)
+    message = re.sub(r" (header|index)=True", r" --\1", message)
+    message = re.sub(
+        r"ignore=\[(.*?)\]", lambda names: "--ignore " + names[1].replace("', '", "' --ignore '"), message
+    )
+    return message.replace(" key=", " --key ")
+
+
 def _evaluate(options: argparse.Namespace) -> int:
     from bayesfc.runs import load_study_network
 
     even_odds = posterior_above(0.5, options.prior).threshold
     network = load_study_network(options.dir)
-    data = read_observations(options.file, network.shape, options.key)
+    layout = {"header": options.header, "index": options.index, "ignore": options.ignore}
     try:
+        data = read_observations(
+            options.file, network.shape, options.key, channels=getattr(network, "channels", ()), **layout
+        )
         value, error, _ = network.estimate(data, check=not options.no_check)
     except ValueError as refusal:
-        raise ValueError(str(refusal).replace("check=False", "--no-check")) from refusal
+        raise ValueError(_as_options(str(refusal))) from refusal
     table = pd.DataFrame({"log_k": value, "error": error, "posterior_m1": special.expit(value - even_odds)})
     if network.learned.note:
         print(network.learned.note, file=sys.stderr)
@@ -123,7 +137,14 @@ def _parser() -> argparse.ArgumentParser:
     evaluate = commands.add_parser("evaluate", help="ln K of observed data, with a finished study's network")
     evaluate.add_argument("dir", help="the results of a run")
     evaluate.add_argument("file", help=".npy, .npz, HDF5, Parquet or delimited text")
-    evaluate.add_argument("--key", help="the column or array that holds the data")
+    evaluate.add_argument("--key", help="the array, column or row that holds the data")
+    evaluate.add_argument(
+        "--ignore", action="append", default=[], metavar="NAME", help="a column that is not data"
+    )
+    for name, meaning in [("header", "row labels its columns"), ("index", "column labels its rows")]:
+        evaluate.add_argument(
+            f"--{name}", action=argparse.BooleanOptionalAction, help=f"whether a table's first {meaning}"
+        )
     evaluate.add_argument(
         "--prior", type=float, default=0.5, help="the probability of M1 before the data (default: 0.5)"
     )

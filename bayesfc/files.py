@@ -5,135 +5,137 @@ __all__ = ['matching_files', 'read_draws', 'read_observations']
 
 # %% ../nbs/40_files.ipynb #0dcabfe6
 import glob
+import logging
 import math
 import os
-import zipfile
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .checks import Array, require_known, require_memory
+from .checks import Array, real_array, require_known
 from .estimators import as_rows
+from .formats import held_by, read_file, require_room
 from .models import Draws, as_draws
-from .simulation import Stored, repeat_marks, require_same_order
+from .simulation import Stored, repeat_marks
 from .storage import PathLike
-from .tables import numeric, read_table, words_only
+from .tables import Layout, as_floats, is_axis_of, is_even, numeric
 
-# %% ../nbs/40_files.ipynb #b1b778d3
-def _require_room(size: float, path: Path) -> None:
-    require_memory(size, f"Reading {path.name}", "Save it as .npy, which is not read whole")
+# %% ../nbs/40_files.ipynb #a5600303
+_LABEL = re.compile(
+    r"(.*[_ ])?(id|idx|index|row|run|job|seed|step|draw|sim|sample|chain|iter(ation)?|level_\d)", re.I
+)
 
 
-def _hdf5_arrays(path: Path, wanted: Sequence[str] | None) -> dict[str, Any]:
-    import h5py
+def _index(table: pd.DataFrame, index: bool | None) -> list[str]:
+    "The columns that are known to label the rows."
+    stored = [name for name in table if name.startswith("__index_level_")]
+    unnamed = [name for name in table if re.fullmatch(r"Unnamed: [\d.]+", name) and index is not False]
+    return stored + unnamed or (list(table.columns[:1]) if index else [])
 
-    arrays: dict[str, Any] = {}
 
-    def visit(name: str, node: Any) -> None:
-        if not isinstance(node, h5py.Dataset):
-            return
-        if wanted is not None and name not in wanted:
-            arrays[name] = None
-        elif node.shape and node.dtype.kind in "biuf" and (offset := node.id.get_offset()) is not None:
-            arrays[name] = np.memmap(path, node.dtype, "r", offset, node.shape)
-        else:
-            _require_room(node.nbytes, path)
-            arrays[name] = node[()]
+def _text_columns(table: pd.DataFrame) -> list[str]:
+    others = table.select_dtypes(exclude=["number", "bool"])
+    return [
+        name for name, column in others.items() if column.notna().any() and np.isnan(as_floats(column)).all()
+    ]
 
-    with h5py.File(path, "r") as file:
-        file.visititems(visit)
-    return arrays
 
-# %% ../nbs/40_files.ipynb #f879075d
-def _contents(path: Path, wanted: Sequence[str] | None) -> Any:
-    "An array, a dict of arrays or a table."
-    suffix = path.suffix.lower()
-    if not path.is_file():
-        raise FileNotFoundError(f"There is no file {path}.")
-    if suffix in (".pkl", ".pickle", ".xls", ".xlsx", ".fits", ".mat"):
+def _like_labels(table: pd.DataFrame) -> list[str]:
+    "The columns of numbers that look more like labels than like data."
+    values = numeric(table.iloc[:2000])
+    n, first, steps = len(values), np.arange(table.shape[1]) == 0, np.diff(values, axis=0)
+    kinds = 1 + np.count_nonzero(np.diff(np.sort(values, axis=0), axis=0), axis=0)
+    whole, rising = (values % 1 == 0).all(axis=0), (steps >= 0).all(axis=0)
+    serial, ordered = whole & (kinds == n), (rising | (steps <= 0).all(axis=0)) & (kinds > 2 - first)
+    dense = np.ptp(values, axis=0) < 2 * n
+    signs = [
+        serial & first & (not whole.all() or (n >= 3 and rising[0] and values[0, 0] <= 1)),
+        serial & (n >= 12) & (dense | (first & (serial.sum() == 1)) | (whole.sum() <= 2 < len(whole))),
+        ordered & (n >= 12) & (whole | (ordered.mean() <= 0.5)),
+    ]
+    named = np.array([bool(_LABEL.fullmatch(name)) for name in table])
+    return list(table.columns[(whole & named) | (np.any(signs, axis=0) & (table.shape[1] > 1))])
+
+# %% ../nbs/40_files.ipynb #1747aed7
+def _without_labels(table: pd.DataFrame, index: bool | None, dropped: list[str]) -> pd.DataFrame:
+    "The table, once every column of it is known to be data."
+    if words := _text_columns(table):
         raise ValueError(
-            f"{path}: {suffix} files are not read. Use .npy, .npz, HDF5, Parquet or delimited text."
+            f"the columns {words} hold words. Save them as numbers, name them as parameters, "
+            f"or leave them out with ignore={words}."
         )
-    if suffix not in (".npy", ".npz", ".h5", ".hdf5", ".hdf", ".parquet", ".pq"):
-        _require_room(6 * path.stat().st_size, path)
-        return read_table(path)
-    try:
-        if suffix == ".npy":
-            return np.lib.format.open_memmap(path, "r")
-        if suffix == ".npz":
-            with zipfile.ZipFile(path) as listing:
-                _require_room(sum(entry.file_size for entry in listing.infolist()), path)
-            with np.load(path, allow_pickle=False) as archive:
-                return {
-                    name: archive[name] if wanted is None or name in wanted else None
-                    for name in archive.files
-                }
-        if suffix in (".parquet", ".pq"):
-            _require_room(3 * path.stat().st_size, path)
-            return pd.read_parquet(path)
-        return _hdf5_arrays(path, wanted)
-    except (ValueError, OSError, EOFError, zipfile.BadZipFile) as error:
-        raise ValueError(f"Cannot read {path} as a {suffix} file of numbers: {error}") from error
+    if index is False or not (doubts := _like_labels(table)):
+        return table
+    first = table.columns[0]
+    counts = len(table) >= 8 and (np.diff(as_floats(table[first])) == 1).all()
+    if doubts == [first] and counts and not dropped and (first == "column 1" or _LABEL.fullmatch(first)):
+        return table.iloc[:, 1:]
+    as_labels = "index=True" if doubts == [first] and not dropped else f"ignore={doubts}"
+    as_data = "index=False" + f" and ignore={dropped}" * bool(dropped)
+    raise ValueError(
+        f"the columns {doubts} may be labels or data. For labels use {as_labels}, and for data {as_data}."
+    )
 
 
-def _pick(arrays: Mapping[str, Any], key: str | None, parameters: Sequence[str] = ()) -> Any:
-    "The array called `key`, or 'data', or the only one that is not a parameter."
-    require_known([*parameters, *filter(None, [key])], arrays, "array")
-    others = [name for name in arrays if name not in parameters]
-    if key is None and "data" not in others and len(others) != 1:
-        raise ValueError(f"it holds the arrays {others}. Name the one with the data as the key.")
-    return arrays[key or ("data" if "data" in others else others[0])]
+def _channels(names: Sequence[str]) -> tuple[str, ...]:
+    "The names, unless we or pandas made them up."
+    invented = any(re.fullmatch(r"column \d+|Unnamed: [\d.]+", name) for name in names)
+    return (
+        () if invented or len(names) < 2 or list(names) == list(map(str, range(len(names)))) else tuple(names)
+    )
 
-# %% ../nbs/40_files.ipynb #04119d15
-def _is_axis(values: Array) -> bool:
-    "Whether `values` are evenly spaced, in themselves or in their logarithm, up to rounding."
-    scales = [values, np.log(values)] if (values > 0).all() else [values]
-    steps = [np.diff(scale) for scale in scales]
-    return len(values) >= 4 and any(np.ptp(step) < 0.05 * abs(step.mean()) for step in steps)
+# %% ../nbs/40_files.ipynb #1c9cfb7e
+_NAME_ONE = "it has the columns {}. Name the one with the data, with key=NAME."
 
-# %% ../nbs/40_files.ipynb #e5d9b04e
-def _without_labels(table: pd.DataFrame) -> pd.DataFrame:
-    "The table less a leading column of row numbers and a leading row of channel labels."
-    if table.shape[1] > 1 and len(table) > 1:
-        first = pd.to_numeric(table.iloc[:, 0], errors="coerce").to_numpy(float)
-        counting = (np.diff(first[1:] if np.isnan(first[0]) else first) == 1).all()
-        if counting and (len(table) >= 8 or table.columns[0] == "Unnamed: 0"):
-            table = table.iloc[:, 1:]
-    if len(table) > 1 and table.shape[1] >= 4 and table.columns[-1].startswith("column "):
-        top, rest = numeric(table.iloc[:1])[0], numeric(table.iloc[1:20])
-        if _is_axis(top) and not any(map(_is_axis, rest)):
-            table = table.iloc[1:]
-    return table
 
-# %% ../nbs/40_files.ipynb #cdb7cb31
+def _nested(table: pd.DataFrame) -> Array | None:
+    "The rows of the column that has an array in each cell, if there is one."
+    names = [name for name, column in table.items() if len(column) and isinstance(column.iloc[0], np.ndarray)]
+    if len(names) > 1:
+        raise ValueError(_NAME_ONE.format(names))
+    return np.stack(table[names[0]].to_list()) if names else None
+
+
+def _parameter(column: pd.Series) -> Array:
+    if (cells := _nested(column.to_frame())) is not None:
+        return cells
+    plain = column.dtype.kind in "biuf" or not any(
+        re.match(r"[-+.]?\d", str(cell)) for cell in column.unique()
+    )
+    return (
+        np.asarray(column) if plain or _text_columns(column.to_frame()) else numeric(column.to_frame())[:, 0]
+    )
+
+# %% ../nbs/40_files.ipynb #c6049ff4
 def _draws_in(
-    path: Path, key: str | None, parameters: Sequence[str], ignore: Sequence[str]
-) -> tuple[Draws, tuple[str, ...]]:
-    "A file's draws, and the names of its data columns if it is a table."
-    contents = _contents(path, [key, *parameters] if key else None)
+    table: pd.DataFrame, index: bool | None, key: str | None, parameters: set[str], ignore: Sequence[str]
+) -> tuple[Array, dict[str, Array], tuple[str, ...]]:
+    "A table's data, its parameters, and the names of its channels."
+    require_known([*sorted(parameters), *filter(None, [key])], table, "column")
+    params, labels = {name: _parameter(table[name]) for name in parameters}, _index(table, index)
+    data = table[[key]] if key else table.drop(columns=[*labels, *parameters, *ignore], errors="ignore")
+    if (cells := _nested(data)) is not None:
+        if data.shape[1] > 1:
+            raise ValueError(_NAME_ONE.format(list(data)))
+        return cells, params, ()
+    data = data if key or data.empty else _without_labels(data, index, labels)
+    numbered = [name for name in table if name.isdecimal()]  # some of pandas' 0, 1, 2 may have been set aside
+    return (
+        numeric(data),
+        params,
+        () if set(data) <= set(numbered) and not _channels(numbered) else _channels(list(data)),
+    )
+
+
+@contextmanager
+def _reading(path: PathLike) -> Iterator[None]:
     try:
-        if isinstance(contents, pd.DataFrame):
-            contents = contents.rename(columns=str).drop(columns=list(ignore), errors="ignore")
-            contents = contents if contents.index.name == "line" else contents.reset_index(drop=True)
-            require_known([*parameters, *filter(None, [key])], contents, "column")
-            words = words_only(contents)
-            data = contents[[key]] if key else _without_labels(contents.drop(columns=[*parameters, *words]))
-            params = contents.loc[data.index, list(parameters)]
-            numeric(
-                params.drop(columns=words, errors="ignore").select_dtypes(exclude="number")
-            )  # a mistyped number is no label
-            return as_draws((numeric(data), params if parameters else None)), tuple(data)
-        if isinstance(contents, dict):
-            contents = {name: values for name, values in contents.items() if name not in ignore}
-            return as_draws(
-                (_pick(contents, key, parameters), {name: np.array(contents[name]) for name in parameters})
-            ), ()
-        if parameters:
-            raise ValueError("a .npy file cannot hold parameters. Save both in a .npz file.")
-        return as_draws(contents), ()
+        yield
     except ValueError as error:
         raise ValueError(f"In {path}: {error}") from error
 
@@ -170,87 +172,229 @@ def matching_files(patterns: PathLike | Sequence[PathLike], folder: PathLike = "
         found += [match.resolve() for match in matches]
     return list(dict.fromkeys(found))
 
-# %% ../nbs/40_files.ipynb #4bb7d9ad
+# %% ../nbs/40_files.ipynb #f3f8de7b
+def _spelling(name: Any) -> str | float:
+    with suppress(ValueError, TypeError):
+        return float(name) if math.isfinite(float(name)) else str(name)
+    return str(name).strip()
+
+
+def _places(wanted: Sequence[str], names: Sequence[Any]) -> list[int]:
+    "Where each wanted name is among `names`, or nothing unless each is there once."
+    places = {_spelling(name): i for i, name in enumerate(names)}
+    found = [places[name] for name in map(_spelling, wanted) if name in places]
+    return found if len(set(found)) == len(wanted) and len(places) == len(names) else []
+
+
+def _conflict(wanted: Sequence[str], names: Sequence[Any], owner: str) -> ValueError:
+    ours, theirs = ({_spelling(name): name for name in group} for group in (wanted, names))
+    absent, extra = (
+        [a[name] for name in a if name not in b][:8] for a, b in [(ours, theirs), (theirs, ours)]
+    )
+    return ValueError(
+        f"its channels are not those of {owner}: it lacks {absent}, and has {extra} besides. Give each channel "
+        "one name everywhere or, to take the columns of a text file in their order, use header=False."
+    )
+
+
+def _in_order(data: Array, names: tuple[str, ...], channels: tuple[str, ...]) -> Array:
+    if not names or names == channels:
+        return data
+    if len(names) != len(channels) or not (order := _places(channels, names)):
+        raise _conflict(channels, names, "the files before it")
+    return data[:, order]
+
+# %% ../nbs/40_files.ipynb #1a971231
+def _require_new(draws: Draws, path: Path, parts: list[Draws], seen: dict[str, Path]) -> None:
+    shape = draws.data.shape
+    if draws.data.size == 0 or (parts and shape[1:] != parts[0].data.shape[1:]):
+        raise ValueError(
+            f"it holds shape {shape}"
+            + (f", but the first file holds {parts[0].data.shape}." if parts else ".")
+        )
+    for mark in repeat_marks(Draws(np.asarray(draws.data[:64]), draws.params[[]])):
+        if seen.setdefault(mark, path) != path:
+            raise ValueError(f"it repeats the draws of {seen[mark]}. Give each job its own seed.")
+
+# %% ../nbs/40_files.ipynb #c7de10a6
 def read_draws(
     files: PathLike | Sequence[PathLike],  # paths or wildcards; one draw a row
     key: str | None = None,  # the array or column that holds the data, if that is not obvious
     parameters: Sequence[str] = (),  # the arrays or columns that hold true parameters
     ignore: Sequence[str] = (),  # any that are neither, if they are there
+    *,
+    header: bool | None = None,  # whether a text table's first row labels its columns; None: only if certain
+    index: bool | None = None,  # whether a table's first column labels its rows; None: only if certain
 ) -> Stored:
     "Stored draws from one or many files, as a model."
-    paths, loaded = matching_files(files), 0
+    parameters, ignore = ([names] if isinstance(names, str) else names for names in (parameters, ignore))
+    layout = Layout(header, index, [*parameters, *ignore, *filter(None, [key])])
+    paths, held = matching_files(files), 0
     channels: tuple[str, ...] = ()
     parts: list[Draws] = []
     seen: dict[str, Path] = {}
     for path in paths:
-        (data, params), names = _draws_in(path, key, parameters, ignore)
-        require_same_order(channels := channels or names, names, f"{paths[0]} and {path}")
-        # Each mapped file stays open, and a process may only have so many.
-        data = np.array(data) if len(parts) >= 100 else data
-        if data.size == 0 or (parts and data.shape[1:] != parts[0].data.shape[1:]):
-            raise ValueError(
-                f"{path} holds shape {data.shape}"
-                + (f", but {paths[0]} holds {parts[0].data.shape}." if parts else ".")
-            )
-        for mark in repeat_marks(Draws(np.asarray(data[:64]), params[[]])):
-            if seen.setdefault(mark, path) != path:
-                raise ValueError(f"{path} repeats the draws of {seen[mark]}. Give each job its own seed.")
-        _require_room(loaded := loaded + data.nbytes * (not isinstance(data, np.memmap)), path)
-        parts.append(Draws(data, params))
+        with _reading(path):
+            data, params, column = read_file(path, layout, key, parameters, ignore, held)
+            if isinstance(data, pd.DataFrame):
+                data, columns, names = _draws_in(data, index, column, set(parameters) - set(params), ignore)
+                data, params = _in_order(data, names, channels := channels or names), params | columns
+            # Each mapped file stays open, and a process may only have so many.
+            require_room(path, held, size := held_by(data) if len(parts) < 100 else data.nbytes)
+            data = data if len(parts) < 100 or held_by(data) else np.array(data)
+            draws = as_draws((data, {name: np.array(params[name]) for name in parameters}))
+            _require_new(draws, path, parts, seen)
+        parts.append(draws)
+        held += size + int(draws.params.memory_usage().sum())
     joined = _Joined([part.data for part in parts])
-    return Stored(
-        joined,
-        pd.concat([part.params for part in parts], ignore_index=True),
-        np.arange(len(joined)),
-        channels,
-    )
+    table = pd.concat([part.params for part in parts], ignore_index=True)
+    return Stored(joined, table, np.arange(len(joined)), channels)
 
-# %% ../nbs/40_files.ipynb #302b247f
-def _spectrum_column(table: pd.DataFrame) -> Array:
+# %% ../nbs/40_files.ipynb #0e281229
+_AXIS = re.compile(r"(nu|freq|wave|lambda|chan|bin|time|energy|ell|redshift|[mg]hz).*", re.I)
+
+
+def _spectrum(table: pd.DataFrame, labels: pd.DataFrame, index: bool | None) -> Array:
     "The one column of data in a table that has a row for each channel."
-    values = numeric(table)
-    axes = [_is_axis(column) for column in values.T]
-    if not any(axes) and values.shape[1] > 1:
-        axes[0] = len(values) >= 8 and bool((np.diff(values[:, 0]) > 0).all())  # unevenly spaced channels
-    if values.shape[1] == 1:
-        return values.T
-    if values.shape[1] - sum(axes) != 1:
-        raise ValueError(f"it has the columns {list(table.columns)}. Name the one with the data as the key.")
-    if any(is_axis and column[0] > column[-1] for is_axis, column in zip(axes, values.T)):
+    values = numeric(table).T
+    axes = [axis for axis in map(as_floats, (column for _, column in labels.items())) if not index]
+    if len(values) == 2 and index is None:
+        even, steps = [is_even(column) for column in values], np.diff(values[0])
+        named = _AXIS.fullmatch(table.columns[0]) or _LABEL.fullmatch(table.columns[0])
+        unlike_errors = len(steps) >= 7 and values[1].min() < 0 and not any(even)
+        if (named or unlike_errors) and abs(np.sign(steps).sum()) == len(steps):
+            axes, values = [values[0]], values[1:]
+        elif sum(even) == 1 and np.ptp(values, axis=1).all():
+            axes, values = list(values[even]), values[np.logical_not(even)]
+    if len(values) != 1:
+        raise ValueError(_NAME_ONE.format(list(table)))
+    if any((np.diff(axis) < 0).any() for axis in axes):
         raise ValueError(
-            "its axis runs downwards. Sort it upwards or, if your model's channels also descend, "
-            "name the data's column as the key."
+            "its axis runs downwards. Sort it upwards or, if your model's channels are in this order, "
+            f"name the data's column with key=NAME. It has {list(table)}."
         )
-    return np.asarray(values.T[~np.array(axes)])
+    return values
 
-# %% ../nbs/40_files.ipynb #91b7938b
-def _observations_in(table: pd.DataFrame, size: int, key: str | None) -> Array:
-    if key:
-        require_known([key], table, "column")
-        return numeric(table[[key]])
-    table = table.drop(columns=words_only(table))
-    if len(table) == size and table.shape[1] == size > 1 and not any(map(_is_axis, numeric(table).T)):
+# %% ../nbs/40_files.ipynb #ce531a1d
+def _across(table: pd.DataFrame, size: int, index: bool | None) -> pd.DataFrame:
+    "The channels of a table that has a row for each data set."
+    doubts = _like_labels(table) if index is not False and table.size else []
+    if table.shape[1] - len(doubts) == size:
+        table = table.drop(columns=doubts)
+    elif table.shape[1] != size or any(map(_LABEL.fullmatch, doubts)):
+        raise ValueError(
+            f"it has {len(table)} rows and {table.shape[1]} columns, from {list(table)[:4]}, but a data set has {size} "
+            "values. Leave out what is not data with index=True or ignore=['NAME'], or keep all with index=False."
+        )
+    if len(table) == size > 1:
         raise ValueError(
             "it is square, so its data sets may be rows or columns. Save it as .npy, one in each row."
         )
-    if len(table) == size > 1:
-        return _spectrum_column(table)
-    return numeric(_without_labels(table))
+    return table
 
 
-def read_observations(path: PathLike, shape: tuple[int, ...], key: str | None = None) -> Array:
+def _data_sets(table: pd.DataFrame, labels: pd.DataFrame, header: bool | None) -> Array:
+    values = numeric(table)
+    if len(values) not in (2, 3) or header is False:
+        return values
+    if len(values) == 2 and is_axis_of(*values):
+        return values[1:]
+    odd = np.array([len(row) >= 4 and (np.ptp(row) == 0 != row[0] % 1 or is_even(row)) for row in values])
+    odd |= [bool(re.search(r"err|sigma|std|unc", str(row), re.I)) for row in labels.to_numpy().tolist()]
+    if odd.any() and not odd.all():
+        rows = [f"{table.index.name or 'row'} {n}" for n in table.index]
+        raise ValueError(
+            f"{rows[odd.argmax()]} may be errors or an axis. Name the row with the data, as in "
+            f"key={rows[odd.argmin()]!r}. If all are data sets, save them as .npy."
+        )
+    return values
+
+# %% ../nbs/40_files.ipynb #f9b402a0
+def _require_no_conflict(channels: Sequence[str], names: Sequence[Any]) -> None:
+    "Words cannot be compared with frequencies, and a frequency may have been rounded."
+    ours, theirs = (np.array([_spelling(name) for name in group]) for group in (channels, names))
+    if len(ours) and len(theirs) and ours.dtype.kind == theirs.dtype.kind:
+        near = ours.dtype.kind == "f" and ours.shape == theirs.shape and np.allclose(ours, theirs, 1e-3, 0)
+        if not near:
+            raise _conflict(channels, names, "the network")
+
+
+def _by_channel(
+    table: pd.DataFrame, sides: list[str], channels: Sequence[str], size: int
+) -> pd.DataFrame | None:
+    "The rows of the channels, if one of the columns at the side names them."
+    for name in sides if channels and table.shape[1] > 1 else ():
+        if rows := _places(channels, list(table[name])):
+            return table.iloc[rows].drop(columns=name)
+    if len(table) == size and sides and _text_columns(table[sides[:1]]):
+        _require_no_conflict(channels, list(table[sides[0]]))
+    return None
+
+
+def _named_row(table: pd.DataFrame, key: str) -> pd.DataFrame:
+    rows = (table.iloc[:, 0] == key) | (table.index.map(f"{table.index.name or 'row'} {{}}".format) == key)
+    require_known([] if rows.any() else [key], table, "column")
+    return table[rows]
+
+# %% ../nbs/40_files.ipynb #7b0ec187
+def _observed(
+    table: pd.DataFrame, key: str | None, channels: Sequence[str], layout: Layout, ignore: Sequence[str]
+) -> Array:
+    size, labels = math.prod(layout.shape), _index(table, layout.index)
+    table = table.drop(columns=[name for name in ignore if name not in channels], errors="ignore")
+    if key and key not in table:
+        table, key = _named_row(table, key), None
+    if (cells := _nested(table[[key]] if key else table)) is not None:
+        return cells
+    words = _text_columns(table)
+    aside = [name for name in table if name in labels + words and name != key]
+    if not key and (places := _places(channels, list(table))):
+        return _data_sets(table.iloc[:, places], table[aside], layout.header)
+    matched = _by_channel(
+        table, [name for name in [*table.columns[:1], *aside] if name != key], channels, size
+    )
+    if key:
+        values = numeric((table if matched is None else matched)[[key]])
+        return values.T if len(values) == size else values
+    if matched is not None:
+        return _spectrum(matched.drop(columns=aside, errors="ignore"), table[[]], False)
+    if left_out := [name for name in words if name not in labels]:
+        logging.getLogger("bayesfc").warning(
+            "The columns %s hold words, and are not part of the data.", left_out
+        )
+    table, side = table.drop(columns=aside), table[aside]
+    if table.shape == layout.shape:
+        return numeric(table)
+    if len(table) == size > 1 and table.shape[1] not in (size, size + 1):
+        return _spectrum(table, side, layout.index)
+    table = _across(table, size, layout.index)
+    _require_no_conflict(channels, _channels(list(table)))
+    return _data_sets(table, side, layout.header)
+
+# %% ../nbs/40_files.ipynb #8cfaacf0
+def read_observations(
+    path: PathLike,
+    shape: tuple[int, ...],  # of one data set
+    key: str | None = None,  # the array, column or row that holds the data, if that is not obvious
+    *,
+    header: bool | None = None,  # whether a text table's first row labels its columns; None: only if certain
+    index: bool | None = None,  # whether a table's first column labels its rows; None: only if certain
+    ignore: Sequence[str] = (),  # arrays or columns that are not data
+    channels: Sequence[str] = (),  # the names that the network was trained with, in its order
+) -> Array:
     "Observed data sets of the given shape, as rows."
-    contents, size = _contents(Path(path), [key] if key else None), math.prod(shape)
-    try:
-        if isinstance(contents, pd.DataFrame):
-            whole = contents.shape == shape and len(shape) == 2
-            data = numeric(contents) if whole else _observations_in(contents.rename(columns=str), size, key)
-        else:
-            data = np.asarray(_pick(contents, key) if isinstance(contents, dict) else contents)
-        if data.ndim == 2 and len(shape) == 1 and data.shape[0] == size != data.shape[1]:
-            data = _spectrum_column(pd.DataFrame(data).rename(columns=str))
-        elif data.shape == (2, size) and _is_axis(data[0]) and not _is_axis(data[1]):
-            data = _spectrum_column(pd.DataFrame(data.T).rename(columns=str))
+    shape, size, ignore = tuple(shape), math.prod(shape), [ignore] if isinstance(ignore, str) else ignore
+    layout = Layout(header, index, [*channels, *ignore, *filter(None, [key])], shape)
+    with _reading(path):
+        data, _, column = read_file(Path(path), layout, key, (), ignore)
+        if isinstance(data, pd.DataFrame):
+            data = _observed(data, column, channels, layout, ignore)
+        elif len(shape) == 1 and (data := real_array(data, "The data")).ndim == 2:
+            if len(data) == size != data.shape[1]:
+                table = pd.DataFrame(data.astype(float)).rename(columns=lambda i: f"column {i + 1}")
+                data = _observed(table, key if key in table.columns else None, (), layout, ignore)
+            elif data.shape == (2, size) and header is not False and (header or is_axis_of(*data)):
+                data = data[1:]
+        data = real_array(data, "The data")
+        data = data.astype(data.dtype.newbyteorder("="), copy=False)
         return as_rows(data.reshape(-1, *shape) if data.shape[1:] == (size,) else data, shape)
-    except ValueError as error:
-        raise ValueError(f"In {path}: {error}") from error

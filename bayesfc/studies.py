@@ -5,8 +5,10 @@ __all__ = ['TrainingDraws', 'Section', 'Models', 'DrawFiles', 'Training', 'Valid
            'Study', 'read_study']
 
 # %% ../nbs/42_studies.ipynb #c278f822
+import re
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -16,6 +18,7 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    StrictBool,
     ValidationError,
     field_validator,
     model_validator,
@@ -24,7 +27,9 @@ from pydantic import (
 from .catalogue import BUILT_IN
 from .checks import require_known
 from .conditions import Condition, log_k_above, sigma
+from .files import read_draws
 from .priors import as_prior
+from .simulation import Stored
 
 # %% ../nbs/42_studies.ipynb #ced0d942
 class Section(BaseModel, frozen=True, allow_inf_nan=False):
@@ -47,6 +52,20 @@ class DrawFiles(Section, frozen=True):
     m1: str | list[str]
     key: str | None = None
     parameters: list[str] = Field(default_factory=list)
+    ignore: list[str] = Field(default_factory=list)
+    header: StrictBool | None = None
+    index: StrictBool | None = None
+
+    def read(self, m0: Sequence[Path], m1: Sequence[Path]) -> tuple[Stored, Stored]:
+        "The two models' draws. A refusal names its remedy as a study file would write it."
+        read = partial(read_draws, key=self.key, header=self.header, index=self.index)
+        try:
+            return read(m0, ignore=self.ignore + self.parameters), read(
+                m1, parameters=self.parameters, ignore=self.ignore
+            )
+        except ValueError as refusal:
+            message = re.sub(r"(?<==)(True|False)\b", lambda word: word[0].lower(), str(refusal))
+            raise ValueError(re.sub(r" (key|ignore|header|index)=", r" draws.\1 = ", message)) from refusal
 
 # %% ../nbs/42_studies.ipynb #0f42612b
 TrainingDraws = Annotated[int, Field(ge=100)]
