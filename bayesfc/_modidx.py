@@ -253,6 +253,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                    'bayesfc.forecasts.stream_probability': ('forecasts.html#stream_probability', 'bayesfc/forecasts.py')},
             'bayesfc.formats': { 'bayesfc.formats._arrays': ('formats.html#_arrays', 'bayesfc/formats.py'),
                                  'bayesfc.formats._chosen': ('formats.html#_chosen', 'bayesfc/formats.py'),
+                                 'bayesfc.formats._fields': ('formats.html#_fields', 'bayesfc/formats.py'),
                                  'bayesfc.formats._hdf5_array': ('formats.html#_hdf5_array', 'bayesfc/formats.py'),
                                  'bayesfc.formats._hdf5_names': ('formats.html#_hdf5_names', 'bayesfc/formats.py'),
                                  'bayesfc.formats._parquet': ('formats.html#_parquet', 'bayesfc/formats.py'),

@@ -54,7 +54,8 @@ def _like_labels(table: pd.DataFrame) -> list[str]:
     serial, ordered = whole & (kinds == n), (rising | (steps <= 0).all(axis=0)) & (kinds > 2 - first)
     dense = np.ptp(values, axis=0) < 2 * n
     signs = [
-        serial & first & (not whole.all() or (n >= 3 and rising[0] and values[0, 0] <= 1)),
+        serial & first & (not whole.all() or (n >= 3 and rising.item(0) and values[0, 0] <= 1)),
+        whole & first & (n >= 12) & (2 * (steps == 1).sum(axis=0) > n),  # it may start again
         serial & (n >= 12) & (dense | (first & (serial.sum() == 1)) | (whole.sum() <= 2 < len(whole))),
         ordered & (n >= 12) & (whole | (ordered.mean() <= 0.5)),
     ]
@@ -136,7 +137,7 @@ def _draws_in(
 def _reading(path: PathLike) -> Iterator[None]:
     try:
         yield
-    except ValueError as error:
+    except (ValueError, MemoryError) as error:
         raise ValueError(f"In {path}: {error}") from error
 
 # %% ../nbs/40_files.ipynb #6ddacd74
@@ -283,7 +284,7 @@ def _across(table: pd.DataFrame, size: int, index: bool | None) -> pd.DataFrame:
         table = table.drop(columns=doubts)
     elif table.shape[1] != size or any(map(_LABEL.fullmatch, doubts)):
         raise ValueError(
-            f"it has {len(table)} rows and {table.shape[1]} columns, from {list(table)[:4]}, but a data set has {size} "
+            f"its table is {len(table)} by {table.shape[1]}, with columns from {list(table)[:4]}, but a data set has {size} "
             "values. Leave out what is not data with index=True or ignore=['NAME'], or keep all with index=False."
         )
     if len(table) == size > 1:
@@ -301,6 +302,7 @@ def _data_sets(table: pd.DataFrame, labels: pd.DataFrame, header: bool | None) -
         return values[1:]
     odd = np.array([len(row) >= 4 and (np.ptp(row) == 0 != row[0] % 1 or is_even(row)) for row in values])
     odd |= [bool(re.search(r"err|sigma|std|unc", str(row), re.I)) for row in labels.to_numpy().tolist()]
+    odd[-1] |= values.shape[1] >= 8 and values[-1].min() > 0 > np.quantile(values[-2], 0.25)
     if odd.any() and not odd.all():
         rows = [f"{table.index.name or 'row'} {n}" for n in table.index]
         raise ValueError(

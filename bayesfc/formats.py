@@ -44,7 +44,7 @@ def _text(path: Path, room: Room) -> str:
 
 # %% ../nbs/39_formats.ipynb #5edb43cf
 def _parquet(path: Path, room: Room, names: Sequence[str]) -> pd.DataFrame:
-    from pyarrow import parquet
+    from pyarrow import parquet  # type: ignore[import-untyped]
 
     about = parquet.read_metadata(path)
     chunks = [
@@ -57,11 +57,11 @@ def _parquet(path: Path, room: Room, names: Sequence[str]) -> pd.DataFrame:
     size += (
         50 * about.num_rows * sum(leaf.max_repetition_level for leaf in leaves.values())
     )  # an array a cell
-    room(3 * size)  # Arrow's copy, pandas' and ours
+    room(5 * size)  # Arrow, pandas and we all make copies
     words = {c.path_in_schema for c in chunks if c.physical_type == "BYTE_ARRAY" and c.has_dictionary_page}
     table = pd.read_parquet(path, read_dictionary=list(words)).rename(columns=str)
     for name in words.intersection(table):  # each word is stored once, however often it appears
-        room(3 * (size := size + sum(len(word) * n for word, n in table[name].value_counts().items())))
+        room(5 * (size := size + sum(len(word) * n for word, n in table[name].value_counts().items())))
         table[name] = table[name].astype(object)
     if isinstance(table.index, pd.RangeIndex) and table.index.name not in names:
         return table.reset_index(drop=True)
@@ -135,7 +135,13 @@ def held_by(*arrays: Any) -> int:
     "The bytes that arrays take in memory."
     return sum(array.nbytes for array in arrays if not isinstance(array, np.memmap))
 
-# %% ../nbs/39_formats.ipynb #756d9201
+# %% ../nbs/39_formats.ipynb #163b7cb6
+def _fields(records: Any) -> pd.DataFrame:
+    native = np.atleast_1d(records).astype(records.dtype.newbyteorder("="))
+    columns = {name: native[name] for name in records.dtype.names}
+    return pd.DataFrame({name: list(cells) if cells.ndim > 1 else cells for name, cells in columns.items()})
+
+# %% ../nbs/39_formats.ipynb #9f62ae72
 def read_file(
     path: Path,
     layout: Layout,
@@ -168,11 +174,4 @@ def read_file(
             )
         return data, params, None
     room(4 * data.nbytes)
-    fields = np.atleast_1d(data).astype(data.dtype.newbyteorder("="))
-    table = pd.DataFrame(
-        {
-            field: list(fields[field]) if fields[field].ndim > 1 else fields[field]
-            for field in data.dtype.names
-        }
-    )
-    return table, params, key if suffix == ".npy" else None
+    return _fields(data), params, key if suffix == ".npy" else None

@@ -21,13 +21,20 @@ from .checks import Array
 # %% ../nbs/38_tables.ipynb #799e5fec
 _FLAGS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 _MISSING = r"nan|[-+]?inf(inity)?|n/?a|#N/A|#DIV/0!|#NUM!|#VALUE!|#REF!|#NAME\?"
-_VALUE = re.compile(rf"[-+(]?(\d+[.,]?\d*|[.,]\d+)([ed][-+]?\d+)?[-)]?|{_MISSING}|{'|'.join(_FLAGS)}", re.I)
+_NUMBER = re.compile(r"[-+]?(\d+(\.\d*|,\d+)?|[.,]\d+)([ed][-+]?\d+)?", re.I)
+_VALUE = re.compile(rf"\(?{_NUMBER.pattern}[-)]?|{_MISSING}|{'|'.join(_FLAGS)}", re.I)
 _COMMENT = re.compile(rf'[ "]*(?!{_MISSING})(#|%|//|```)')
 
 
 def _cells(line: str, separator: str) -> list[str]:
     text = " ".join(line.split()) if separator == " " else line
-    return [cell.strip() for cell in next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])]
+    quoted = text.count('"') == 2 or ('"' in text and separator in text)  # csv refuses a very long cell
+    cells = (
+        next(csv.reader([text], delimiter=separator, skipinitialspace=True))
+        if quoted
+        else text.split(separator)
+    )
+    return [cell.strip() for cell in cells]
 
 
 def _values(cells: list[str]) -> list[str]:
@@ -90,9 +97,8 @@ def as_floats(column: pd.Series) -> Array:
 
 
 def _floats(cells: list[str]) -> Array:
-    number = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([ed][-+]?\d+)?", re.I)
     plain = str.maketrans("dD,", "ee.")
-    return np.array([float(cell.translate(plain)) if number.fullmatch(cell) else np.nan for cell in cells])
+    return np.array([float(cell.translate(plain)) if _NUMBER.fullmatch(cell) else np.nan for cell in cells])
 
 
 def numeric(table: pd.DataFrame) -> Array:
@@ -124,10 +130,14 @@ def _is_whole(cells: list[str]) -> bool:
 
 def _may_be_row(cells: list[str], typical: list[str]) -> bool:
     "Whether a line with words in it could be a row of data with a slip."
-    values = _values(cells)
-    if 2 * len(values) < len(_values(typical)) or len(_words(cells)) > len(values) + len(_words(typical)):
+    numbers = [(cell, usual) for cell, usual in zip(cells, typical) if _NUMBER.fullmatch(cell)]
+    if len(typical) == 1:
+        return bool(re.fullmatch(r"(\S+ )?\W*\d+[^\w\s-]\d+\S?", " ".join(cells)))  # such as "ca. 1.5"
+    if 2 * len(_values(cells)) < len(_values(typical)) or len(_words(cells)) > len(numbers) + len(
+        _words(typical)
+    ):
         return len(cells) == len(typical) and all(cells) and not _is_whole(cells)
-    return bool(re.search(r"\d", "".join(values))) and (_is_whole(typical) or not _is_whole(cells))
+    return any(_is_whole([usual]) or not _is_whole([cell]) for cell, usual in numbers)
 
 # %% ../nbs/38_tables.ipynb #0a0f41f9
 def _has_row_names(rows: list[list[str]]) -> bool:
@@ -192,7 +202,8 @@ def is_axis_of(axis: Array, spectrum: Array) -> bool:
 # %% ../nbs/38_tables.ipynb #a7ada823
 def _starts_with_labels(rows: list[list[str]], count: int, shape: tuple[int, ...]) -> bool | None:
     "Whether the first of `count` rows is a header, or None if it may be."
-    table = np.array([_floats((row + [""] * len(rows[0]))[: len(rows[0])]) for row in rows])
+    padded = [(row + [""] * len(rows[0]))[: len(rows[0])] for row in rows]
+    table = np.array([_floats([_FLAGS.get(cell.lower(), cell) for cell in row]) for row in padded])
     known = np.isfinite(table[0]) & np.isfinite(table[1:]).any(axis=0)
     top, rest = table[0, known], table[1:, known]
     rest = rest[np.isfinite(rest).all(axis=1)]
@@ -270,6 +281,8 @@ def _header(
     labels = (len(asked) > 1 and asked <= set(rows[0])) or _starts_with_labels(
         rows, count - len(above), layout.shape
     )
+    if lines := [name for name in asked if re.fullmatch(r"line \d+", name)]:
+        labels = labels is not False and lines != [f"line {start}"]  # only that line is wanted
     if labels is None and not layout.header:
         raise ValueError(_ASK.format(start, f"starts {', '.join(rows[0][:3])}"))
     return (

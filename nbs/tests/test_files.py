@@ -54,6 +54,9 @@ def test_a_spectrum_reads_the_same_however_it_is_saved(tmp_path_factory, marks, 
         ("1.5,2.5\nnan,4.5\n", "line 2.*NaN"),
         ("x,2.5\n3.5,4.5\n", "line 1.*'x'"),
         ("1.5,2.5\n#DIV/0!,4.5\n5.5,6.5\n", "line 2.*DIV"),
+        ("nu,T\n50,ca. 0.3\n51,0.4\n", "line 2.*'ca. 0.3'"),
+        ("50,x\n51,0.4\n52,0.1\n", "line 1.*'x'"),
+        ("T\nca. 0.3\n0.4\n0.1\n", "line 2.*'ca. 0.3'"),
         ("1,234;5,678\n", "decimals or thousands"),
         ("1.5,2.5\n".encode("utf-16").decode("latin-1"), "not UTF-8"),
     ],
@@ -155,6 +158,7 @@ INDEXES = {
     "gaps": np.delete(np.arange(31), 7),
     "shuffled": RNG.permutation(30),
     "sampled": RNG.choice(10**6, 30, replace=False),
+    "repeated": np.tile(np.arange(10), 3),
     "words": [f"run{i}" for i in range(30)],
     "two": pd.MultiIndex.from_product([range(3), range(10)]),
 }
@@ -176,7 +180,7 @@ def test_an_index_that_the_file_marks_is_not_data(tmp_path, labels, values, colu
         assert bf.read_draws(path).channels == (() if columns is None else tuple(columns))
 
 
-@pytest.mark.parametrize("labels", ["gaps", "shuffled", "sampled", "words"])
+@pytest.mark.parametrize("labels", ["gaps", "shuffled", "sampled", "repeated", "words"])
 @pytest.mark.parametrize("values", [DRAWS, COUNTS], ids=["floats", "counts"])
 @pytest.mark.parametrize("name", ["id", "which", None])
 def test_an_unmarked_index_is_asked_about(saved, labels, values, name):
@@ -273,6 +277,7 @@ def test_a_table_of_data_is_read_whole_or_refused(tmp_path_factory, seed, rows, 
         ("True,False\nFalse,False\n", [[1, 0], [0, 0]]),
         ("1.5D+00 2.5d-1\n-0.3D1 4.5\n", [[1.5, 0.25], [-3, 4.5]]),
         ("gain,1.5\nx,y\n1.5,2.5 # fine\n", [[1.5, 2.5]]),
+        ("x, y\n50, 2.5\n50, 1.5\n", [[50, 2.5], [50, 1.5]]),
         ("Na,K\n1,2\n7,2\n", [[1, 2], [7, 2]]),
     ],
 )
@@ -323,12 +328,14 @@ def test_observations_are_matched_by_name(saved):
     [
         (plain([SPECTRUM, np.full(12, 0.1)]), "line 1"),
         (plain([SPECTRUM, AXIS]), "line 1"),
+        (plain([SPECTRUM, AMP[:12]]), "line 1"),
+        (plain([AXIS, SPECTRUM, AMP[:12]]), "line 2"),
         (pd.DataFrame([SPECTRUM, AMP[:12]], ["T", "error"], AXIS).to_csv(), "T"),
         (plain(np.c_[SPECTRUM, AMP[:12]]), "column 1"),
     ],
 )
 def test_errors_are_not_a_data_set(saved, text, key):
-    with pytest.raises(ValueError, match="key="):
+    with pytest.raises(ValueError, match=r"key=|header="):
         bf.read_observations(saved(text), (12,))
     assert np.array_equal(bf.read_observations(saved(text), (12,), key), [SPECTRUM])
 
@@ -430,3 +437,8 @@ def test_a_remedy_is_given_as_it_is_typed(saved, monkeypatch, capsys):
     for text, options, log_k in [(None, ["--no-header"], [1, 5, 2]), ("i,r,g,u\n1,2,3,4\n", [], [4])]:
         assert (not text or saved(text)) and main(command + options) == 0
         assert pd.read_csv(io.StringIO(capsys.readouterr().out))["log_k"].tolist() == log_k
+
+
+def test_very_long_lines(saved):
+    wide = np.random.default_rng(1).normal(size=(3, 8000))
+    assert np.array_equal(draws_in(saved(plain(wide))), wide)
