@@ -6,12 +6,13 @@ __all__ = ['Condition', 'Draws', 'Estimate', 'Fixed', 'Forecast', 'Gaussian', 'G
            'Model', 'ModelChoice', 'Network', 'Nuisance', 'Probability', 'Signal', 'TruncatedGaussian', 'Uniform',
            'Validation', 'WeightedSamples', 'compare', 'data_folder', 'fiducial', 'fisher', 'forecast', 'inconclusive',
            'jeffreys', 'load', 'log_k_above', 'nested', 'one_at_a_time', 'plot_baselines', 'plot_conditional',
-           'plot_curve', 'plot_triangle', 'posterior', 'posterior_above', 'predictive_odds', 'read_draws',
+           'plot_curve', 'plot_triangle', 'posterior', 'posterior_above', 'predictive_odds', 'read_chain', 'read_draws',
            'read_observations', 'reference', 'required', 'sigma', 'signal_bands', 'simulate', 'stream_probability',
            'sweep', 'train', 'validate', 'workers']
 
 # %% ../nbs/47_interface.ipynb #7e96fceb
 from .baselines import fiducial, fisher, plot_baselines
+from .chain_files import read_chain
 from .comparisons import compare
 from .conditions import Condition, inconclusive, jeffreys, log_k_above, posterior_above, sigma
 from .design import required, sweep
@@ -41,6 +42,6 @@ _all_ = [
     "TruncatedGaussian", "Uniform", "Validation", "WeightedSamples", "compare", "data_folder", "fiducial",
     "fisher", "forecast", "inconclusive", "jeffreys", "load", "log_k_above", "nested", "one_at_a_time",
     "plot_baselines", "plot_conditional", "plot_curve", "plot_triangle", "posterior", "posterior_above",
-    "predictive_odds", "read_draws", "read_observations", "reference", "required", "sigma", "signal_bands",
-    "simulate", "stream_probability", "sweep", "train", "validate", "workers",
+    "predictive_odds", "read_chain", "read_draws", "read_observations", "reference", "required", "sigma",
+    "signal_bands", "simulate", "stream_probability", "sweep", "train", "validate", "workers",
 ]  # fmt: skip

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from .checks import Array
+from .checks import Array, real_array
 
 # %% ../nbs/01_priors.ipynb #68d1f49a
 class Prior(ABC):
@@ -36,6 +36,11 @@ class Prior(ABC):
     def bounds(self) -> tuple[float, float]:
         "The smallest and largest possible values."
 
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if real_array(value, f"The {name} of a {type(self).__name__} prior").ndim:
+                raise ValueError(f"The {name} of a {type(self).__name__} prior must be one number.")
+
     def sample(self, n: int, rng: np.random.Generator) -> Array:
         "`n` independent draws."
         return self.transform(rng.random(n))
@@ -54,6 +59,7 @@ class Uniform(Prior):
     kind = "uniform"
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if not -math.inf < self.low < self.high < math.inf:
             raise ValueError(f"{self} needs finite bounds with low < high.")
 
@@ -75,9 +81,9 @@ class LogUniform(Uniform):
     kind = "log-uniform"
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.low <= 0:
             raise ValueError(f"{self} needs positive bounds: give the values, not their logarithms.")
-        super().__post_init__()
 
     def transform(self, u: Array) -> Array:
         return np.asarray(self.low * np.exp(math.log(self.high / self.low) * np.asarray(u)))
@@ -108,6 +114,7 @@ class Gaussian(Prior):
     kind = "gaussian"
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if not (math.isfinite(self.mean) and 0 < self.std < math.inf):
             raise ValueError(f"{self} needs a finite mean and a positive, finite std.")
 
@@ -158,6 +165,7 @@ class Fixed(Prior):
     kind = "fixed"
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if not math.isfinite(self.value):
             raise ValueError(f"{self} needs a finite value.")
 
@@ -180,6 +188,8 @@ class ScipyPrior(Prior):
     kind = "scipy"
 
     def __post_init__(self) -> None:
+        for value in (*getattr(self.frozen, "args", ()), *getattr(self.frozen, "kwds", {}).values()):
+            real_array(value, "An argument of a SciPy prior")
         if not np.isfinite(median := self.frozen.ppf(0.5)).all() or np.ndim(median):
             raise ValueError(f"{self} is not a valid distribution of one number.")
 
@@ -221,10 +231,15 @@ def as_prior(belief: Any) -> Prior:
     "A prior from a `Prior`, a number, a frozen SciPy distribution or a study file's table."
     if isinstance(belief, Prior):
         return belief
-    if isinstance(belief, int | float | np.number):
-        return Fixed(float(belief))
+    if isinstance(belief, int | float | complex | np.number) or getattr(belief, "shape", None) == ():
+        return Fixed(float(real_array(belief, "A fixed value")))
     if hasattr(belief, "ppf"):
         return ScipyPrior(belief)
+    if hasattr(belief, "rvs"):
+        raise ValueError(
+            "A multivariate distribution is a prior on several parameters. Give each its own name and any "
+            "prior, then join them: Signal(f, a=0, b=0).with_priors({('a', 'b'): distribution})."
+        )
     if not isinstance(belief, Mapping):
         raise ValueError(
             f"{belief!r} is not a prior. Use, say, Uniform(0, 1), a number or scipy.stats.norm()."
