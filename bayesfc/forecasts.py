@@ -176,6 +176,32 @@ def _prior_ratio(name: str, old: Prior | None, new: Prior, values: Array) -> Arr
     before = old.log_density(values)
     return np.asarray(new.log_density(values) - np.where(np.isfinite(before), before, np.inf))
 
+# %% ../nbs/13_forecasts.ipynb #1d212970
+def _require_draws(old: Mapping[str, Prior], new: Mapping[str, Prior], rows: pd.DataFrame) -> None:
+    "Refuse priors with mass where there are none of `rows`."
+    rng = np.random.default_rng(0)
+    probes = pd.DataFrame({name: prior.sample(50_000, rng) for name, prior in new.items()})
+    wanted, drawn = (
+        np.sum([_prior_ratio(name, old[name], new[name], table[name].to_numpy()) for name in new], axis=0)
+        for table in (probes, rows)
+    )
+    beyond = [(~probes[name].between(rows[name].min(), rows[name].max())).mean() for name in new]
+    if (missing := max(*beyond, np.mean(wanted > drawn.max() + np.log(2)))) > max(0.005, 10 / len(rows)):
+        raise ValueError(
+            f"{missing:.1%} of the new prior on {', '.join(new)} lies where there are no draws. Truncate it, "
+            "or forecast again on model.with_priors(...)."
+        )
+
+# %% ../nbs/13_forecasts.ipynb #3a869f61
+def _require_light_tail(weights: Array, effective: float) -> None:
+    "Refuse weights that are still climbing where the draws run out."
+    count = int(min(effective / 4, 3 * len(weights) ** 0.5))
+    largest = np.sort(weights)[-count - 1 :]
+    if np.log(largest[1:] / largest[0]).mean() > 0.7:
+        raise ValueError(
+            "The weights favour skies of which there are too few draws. Forecast again on model.with_priors(...)."
+        )
+
 # %% ../nbs/13_forecasts.ipynb #e9ea943b
 class Forecast(ForecastQueries):
     "The outcomes of many mock experiments."
@@ -220,6 +246,12 @@ class Forecast(ForecastQueries):
                 f"The effective sample size would be {size:.0f}, and 100 are needed. Use more draws, or "
                 "forecast again on model.with_priors(...)."
             )
+        if new:
+            _require_draws(
+                self.priors, new, self._params.loc[self.weights * np.isfinite(log_ratio) > 0, list(new)]
+            )
+        if weight is not None:
+            _require_light_tail(result.weights, size)
         return result
 
     def __repr__(self) -> str:

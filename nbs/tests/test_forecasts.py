@@ -213,3 +213,46 @@ def test_fiducial_and_fisher_baselines():
     ]:
         with pytest.raises(ValueError, match="not nested"):
             bf.fisher(first, second, {"slope": null}, signal)
+
+
+@pytest.fixture(scope="module")
+def normal():
+    """ln K is the sum of two unit normal parameters and unit noise."""
+    priors = {"a": bf.Gaussian(0, 1), "b": bf.Gaussian(0, 1), "count": stats.poisson(1)}
+    model = bf.Signal(lambda a, b, count: (a + b)[:, None], **priors) + bf.GaussianNoise(1, 1)
+    return bf.forecast(np.ravel, model)
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda fc: fc.reweight(a=bf.Gaussian(0, 3)),
+        lambda fc: fc.reweight(a=bf.Gaussian(3, 1)),
+        lambda fc: fc.reweight(a=stats.cauchy(0, 0.5)),
+        lambda fc: fc.reweight(a=bf.Gaussian(1.8, 1), b=bf.Gaussian(1.8, 1)),
+        lambda fc: fc.reweight(count=stats.poisson(5)),
+        lambda fc: (
+            fc.reweight(a=bf.Gaussian(0, 1.3)).reweight(a=bf.Gaussian(0, 1.7)).reweight(a=bf.Gaussian(0, 2.2))
+        ),
+        lambda fc: fc.reweight(lambda a: stats.norm(0, 10).pdf(a) / stats.norm.pdf(a)),
+    ],
+)
+def test_reweighting_past_the_draws_is_refused(normal, ask):
+    with pytest.raises(ValueError, match="draws"):
+        ask(normal)
+
+
+@pytest.mark.parametrize("mean, std", [(0, 1.3), (1, 1), (2, 0.3), (0, 0.005)])
+def test_reweighting_among_the_draws_is_right(normal, mean, std):
+    exact = special.ndtr((mean - 2) / np.hypot(std, 2**0.5))
+    by_function = normal.reweight(lambda a: np.exp(stats.norm(mean, std).logpdf(a) + a**2 / 2))
+    for result in normal.reweight(a=bf.Gaussian(mean, std)), by_function:
+        assert agrees(result.probability(bf.log_k_above(2)), exact)
+
+
+def test_reweighting_into_what_a_constraint_forbids_is_refused():
+    model = bf.Signal(lambda a: a[:, None], a=bf.Uniform(0, 10)).where(lambda a: a < 5)
+    fc = bf.forecast(np.ravel, model, 20_000)
+    assert agrees(fc.reweight(a=bf.Uniform(3, 5)).probability(bf.log_k_above(4)), 0.5)
+    with pytest.raises(ValueError, match="no draws"):
+        fc.reweight(a=bf.Uniform(3, 10))
