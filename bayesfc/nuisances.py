@@ -13,7 +13,7 @@ import numpy as np
 from scipy import linalg, special
 
 from .checks import Array, require_finite
-from .integration import Integrand, Library, sobol
+from .integration import Integrand, Library, in_blocks, sobol
 from .joint_priors import PriorSet
 from .models import Model, Noise, has_gaussian_likelihood
 from .priors import Fixed, Prior, truncated_normal
@@ -193,9 +193,10 @@ class NuisanceFitter(NuisanceDescent):
     def _starts(self) -> tuple[Array, Array, Array]:
         cube = sobol(2048, len(self.order))
         points = np.where(self.unbounded, special.ndtri(cube), cube)
-        values = self(points)
+        blocks = in_blocks(points, len(self.noise.root))
+        values = self(blocks[0])
         modes = np.linalg.svd(values - values.mean(axis=0), full_matrices=False)[2][: 2 * len(self.order)]
-        return points, modes, values @ modes.T
+        return points, modes, np.vstack([values @ modes.T, *(self(block) @ modes.T for block in blocks[1:])])
 
     def _restart(self, white: Array, fit: LinearFit, rows: Array, starts: Array, quantile: float) -> None:
         "Replace the fits of `rows` by any better one from `starts`, (tries, rows, k)."

@@ -5,29 +5,30 @@ __all__ = ['DECISIVE', 'Evidence', 'Reference', 'reference']
 
 # %% ../nbs/10_references.ipynb #92606af6
 from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import cast
 
 import numpy as np
 from scipy import special
 
-from .checks import Array
+from .checks import Array, require_memory
 from .estimators import Estimate, Estimator
-from .integration import Integrand, SignalSpace, average, gaussian_integrand, refine
+from .integration import WIDE, Integrand, SignalSpace, average, gaussian_integrand, in_blocks, refine
 from .joint_priors import PriorSet
-from .models import Model, Term, gaussian_noise_of
+from .models import Model, Noise, Term, gaussian_noise_of
 from .nuisances import NuisanceFitter, nuisance_integrand, nuisance_of
 from .parallel import progress
 from .priors import Fixed, Gaussian
 
-# %% ../nbs/10_references.ipynb #2cf3d08e
-def _linear_modes(term: Term, priors: PriorSet) -> tuple[Array, Array] | None:
+# %% ../nbs/10_references.ipynb #92557fd0
+def _linear_modes(term: Term, priors: PriorSet, channels: int) -> tuple[Array, Array] | None:
     "The mean and modes of a term that is Gaussian, or None."
     beliefs = [priors.beliefs[name] for name in term.names]
     if priors.constraints or not all(type(belief) in (Gaussian, Fixed) for belief in beliefs):
         return None
     k = len(beliefs)
+    require_memory(32 * (k + 65) * channels, f"Trying a term on {channels:,} channels", "Bin the channels")
     trials = np.random.default_rng(0).uniform(-5, 5, (64, k))
     z = np.vstack([np.zeros((1, k)), np.eye(k), trials])
     columns = [
@@ -38,6 +39,32 @@ def _linear_modes(term: Term, priors: PriorSet) -> tuple[Array, Array] | None:
     mean, modes = values[0], values[1 : k + 1] - values[0]
     linear = np.abs(mean + trials @ modes - values[k + 1 :]).max() <= 1e-12 * np.abs(values).max()
     return (mean, modes) if linear else None
+
+# %% ../nbs/10_references.ipynb #37bab942
+@dataclass(frozen=True, eq=False)
+class _NoiseWithModes(Noise):
+    "Noise plus a unit normal multiple of each of a few modes, for whitening only."
+
+    modes: Array
+
+    @cached_property
+    def _axes(self) -> tuple[Array, Array]:
+        _, lengths, directions = np.linalg.svd(super().whiten(self.modes), full_matrices=False)
+        return np.hypot(1, lengths), directions
+
+    def whiten(self, data: Array) -> Array:
+        white, (widths, directions) = super().whiten(data), self._axes
+        return np.asarray(white - (white @ directions.T * (1 - 1 / widths)) @ directions)
+
+    @cached_property
+    def log_norm(self) -> float:
+        return float(Noise(self.root, self.shape).log_norm - np.log(self._axes[0]).sum())
+
+
+def _with_modes(noise: Noise, modes: Array) -> Noise:
+    if len(noise.root) <= 2048:
+        return noise.plus_modes(modes)
+    return _NoiseWithModes(noise.root, noise.shape, np.vstack([*getattr(noise, "modes", ()), modes]))
 
 # %% ../nbs/10_references.ipynb #2ddfac3b
 def _only(model: Model, terms: list[Term]) -> Model:
@@ -53,11 +80,11 @@ class Evidence:
         noise, offset, curved = gaussian_noise_of(model), np.zeros(gaussian_noise_of(model).shape), []
         model(2, np.random.default_rng(0))  # parts that differ in shape fail here, with their own message
         for term in model.terms:
-            if (linear := _linear_modes(term, model.priors)) is None:
+            if (linear := _linear_modes(term, model.priors, len(noise.root))) is None:
                 curved.append(term)
                 continue
             offset += linear[0].reshape(noise.shape)
-            noise = noise.plus_modes(linear[1]) if linear[1].any() else noise
+            noise = _with_modes(noise, linear[1]) if linear[1].any() else noise
         nuisance = nuisance_of(Model(tuple(curved), model.priors, noise))
         self.noise, self.offset = noise, offset
         self.fitter = NuisanceFitter(nuisance, noise) if nuisance else None
@@ -68,6 +95,8 @@ class Evidence:
             raise ValueError(
                 f"A constraint names the Nuisance parameter {name}. Make that term a Signal."
             ) from None
+        if self.space.channels > WIDE:
+            self.space.library(8)  # signals that are too varied to keep are refused now
 
     def integrand(self, data: Array) -> tuple[Integrand, Array]:
         "The function to average over the signals, and the error that its approximations make."
@@ -138,7 +167,8 @@ class Reference(Estimator):
     def _estimate(self, rows: Array, check: bool) -> Estimate:
         blocks = []
         with progress("integrate", len(rows), "data sets") as bar:
-            for block in np.array_split(rows, -(-len(rows) // 512)):
+            size = len(in_blocks(rows, rows[0].size, 512)[0])
+            for block in np.array_split(rows, -(-len(rows) // size)):
                 blocks.append(self._block(block, everywhere=check))
                 bar.update(len(block))
         value, error0, error1 = np.hstack(blocks)

@@ -128,3 +128,37 @@ def test_a_fit_pushed_into_a_corner_of_its_prior_is_summarised_by_a_point_inside
     summary = nuisance_summary(m0)
     medians = [special.ndtri(np.quantile(grid[p], 0.5, weights=weights, method="inverted_cdf")) for p in "ab"]
     np.testing.assert_allclose(summary(data[None])[0, -2:], np.take(medians, summary.fitter.order), atol=0.5)
+
+
+def test_linear_terms_on_wide_data_need_no_covariance_matrix():
+    x, noise = np.linspace(-1, 1, 100_000), bf.GaussianNoise(2.0, 100_000)
+    line = bf.Signal(lambda a: a[:, None] * x, a=bf.Gaussian(0, 0.05))
+    sky = line + bf.Signal(lambda b: b[:, None] * np.ones_like(x), b=bf.Gaussian(0, 0.03)) + noise
+    data, modes = bf.simulate(sky, 3).data, np.array([0.05 * x, 0.03 + 0 * x]) / 2
+    power = 1 + (modes**2).sum(axis=1)  # the two modes are orthogonal
+    exact = ((data / 2 @ modes.T) ** 2 / power - np.log(power)).sum(axis=1) / 2
+    np.testing.assert_allclose(bf.reference(noise, sky)(data), exact, atol=1e-6)
+
+
+def test_wide_data_give_the_answers_of_their_binned_copy():
+    def models(copies):
+        t, noise = np.repeat(T, copies), bf.GaussianNoise(copies**0.5, 30 * copies)
+        floor = bf.Nuisance(lambda level: level[:, None] * np.exp(-t), level=bf.Uniform(900, 1100))
+        line = bf.Signal(lambda mu: 2 * np.exp(-50 * (t - mu[:, None]) ** 2), mu=bf.Uniform(0, 1))
+        return floor + noise, floor + line + noise, line + noise
+
+    wide, narrow = models(300), models(1)
+    data = bf.simulate(wide[1], 2).data
+    binned = data.reshape(2, 30, 300).mean(axis=2)
+    np.testing.assert_allclose(bf.reference(*wide[:2])(data), bf.reference(*narrow[:2])(binned), atol=0.05)
+    data = bf.simulate(wide[2], 1).data
+    chains = bf.posterior(wide[2], data), bf.posterior(narrow[2], data.reshape(30, 300).mean(axis=1))
+    assert np.ptp([chain.weights @ chain.columns["mu"] for chain in chains]) < 0.005
+
+
+def test_wide_signals_that_are_too_varied_are_refused(monkeypatch):
+    monkeypatch.setenv("BAYESFC_MEMORY_GB", "0.05")
+    t, noise = np.arange(10_000), bf.GaussianNoise(1, 10_000)
+    sky = bf.Signal(lambda f: np.sin(f[:, None] * t), f=bf.Uniform(0, 3)) + noise
+    with pytest.raises(ValueError, match=r"distinct signals.*limit of 0\.05 GB"):
+        bf.reference(noise, sky)
