@@ -18,10 +18,11 @@ import numpy as np
 import pandas as pd
 
 from .checks import Array, real_array, require_known
+from .draws import Draws, as_draws
 from .estimators import as_rows
 from .formats import held_by, read_file, require_room
-from .models import Draws, as_draws
-from .simulation import Stored, repeat_marks
+from .repeats import repeat_marks
+from .simulation import Stored
 from .storage import PathLike
 from .tables import Layout, as_floats, is_axis_of, is_even, numeric
 
