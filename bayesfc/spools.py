@@ -4,8 +4,6 @@
 __all__ = ['Spool']
 
 # %% ../nbs/16_spools.ipynb #3fe3b356
-import shutil
-import tempfile
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -13,14 +11,14 @@ from pathlib import Path
 import numpy as np
 
 from .checks import Array
+from .storage import Scratch
 
 # %% ../nbs/16_spools.ipynb #8c528e79
 class Spool:
     "Rows kept on disk, and read back in chunks."
 
     def __init__(self, chunks: Iterable[Array] = ()) -> None:
-        self._folder = tempfile.mkdtemp(prefix="bayesfc-")
-        weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
+        self._scratch = Scratch()
         self._paths: list[Path] = []
         self.rows = 0
         for chunk in chunks:
@@ -28,14 +26,17 @@ class Spool:
 
     def append(self, chunk: Array) -> None:
         if len(chunk):
-            self._paths.append(Path(self._folder, f"{len(self._paths)}.npy"))
+            self._paths.append(self._scratch.path / f"{len(self._paths)}.npy")
             np.save(self._paths[-1], chunk)
             self.rows += len(chunk)
 
     def __iter__(self) -> Iterator[Array]:
         # Mapped, not read: the rows are used where they lie in the file cache, with no copy.
         for path in self._paths:
-            yield np.asarray(np.load(path, mmap_mode="r"))
+            mapped = np.load(path, mmap_mode="r")
+            # Windows cannot delete a mapped file, so each mapping keeps the folder alive.
+            weakref.finalize(mapped.base, lambda scratch: None, self._scratch)
+            yield np.asarray(mapped)
 
     def first(self, n: int) -> Iterator[Array]:
         "The chunks that hold the first `n` rows."
