@@ -8,6 +8,7 @@ __all__ = ['BLOCK', 'paper_body', 'default_body', 'make_body', 'body_config', 'S
 import json
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -156,6 +157,23 @@ def cosine_schedule(draws: int, epochs: int, fewest: int, most: int, checkpoints
         steps, batch, checkpoints, lambda step: 2e-3 * (1 + math.cos(math.pi * step / steps)), 0.1
     )
 
+# %% ../nbs/26_classifiers.ipynb #5d81e07a
+def _fastest(function: Callable[..., Any]) -> Callable[..., Any]:
+    "`function` compiled by XLA or, if its first call shows that XLA cannot do that, as a plain graph."
+    tf = tensorflow_and_keras()[0]
+    chosen: list[Any] = []
+
+    def run(*arguments: Any) -> Any:
+        if not chosen:
+            with suppress(tf.errors.OpError):
+                result = (jitted := tf.function(function, autograph=False, jit_compile=True))(*arguments)
+                chosen.append(jitted)
+                return result
+            chosen.append(tf.function(function, autograph=False))
+        return chosen[0](*arguments)
+
+    return run
+
 # %% ../nbs/26_classifiers.ipynb #d2977591
 BLOCK = 50
 
@@ -182,7 +200,7 @@ class Trainer:
                 lambda index, *_: index < first.shape[0], step, (0, first, second), parallel_iterations=1
             )[0]
 
-        self._block = tf.function(block, autograph=False, jit_compile=True)
+        self._block = _fastest(block)
 
     def on(self, spools: list[Spool]) -> Pair:
         "ln K for each model's rows."
