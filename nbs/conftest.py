@@ -15,6 +15,27 @@ matplotlib.use("Agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
+# Files and tests that CI repeats at the lowest supported versions, besides those marked `lowest`.
+LOWEST = {
+    "test_chains.py",
+    "test_files.py",
+    "test_forecasts.py",
+    "test_priors_and_models.py",
+    "test_simulation.py",
+    "test_a_body_learns_what_the_densities_miss_and_is_saved[lpop]",
+    "test_a_run_writes_the_right_answer_and_every_output",
+    "test_a_study_of_stored_draws",
+    "test_evaluate",
+    "test_files_of_every_format_still_open",
+    "test_the_default_is_right_through_the_thresholds_and_knows_its_error",
+    "test_the_emulators_range_includes_table_1_and_nothing_far_beyond",
+}
+
+
+def pytest_itemcollected(item):
+    if LOWEST & {item.path.name, item.name, item.name.partition("[")[0]}:
+        item.add_marker("lowest")
+
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="also run the full-size cells and tests")
