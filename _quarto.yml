@@ -9,7 +9,8 @@ book:
   chapters:
     - index.qmd
     - part: Forecasts
-      chapters: [00_why.ipynb, 01_draws.ipynb, 01_priors.ipynb, 02_joint_priors.ipynb, 03_models.ipynb, 06_simulation.ipynb,
+      chapters: [00_why.ipynb, 01_draws.ipynb, 01_priors.ipynb, 01_chains.ipynb, 01_smoothing.ipynb,
+                 01_multivariate.ipynb, 19_chain_files.ipynb, 02_joint_priors.ipynb, 03_models.ipynb, 06_simulation.ipynb,
                  07_estimators.ipynb, 08_integration.ipynb, 09_nuisances.ipynb, 10_references.ipynb,
                  11_conditions.ipynb, 12_tallies.ipynb, 13_forecasts.ipynb, 14_plots.ipynb]
     - part: Networks
@@ -28,7 +29,7 @@ book:
     - part: Other examples
       chapters: [60_desi.ipynb, 61_edges.ipynb]
     - part: Machinery
-      chapters: [00_checks.ipynb, 03_seeds.ipynb, 04_storage.ipynb, 05_repeats.ipynb, 05_workers.ipynb, 39_tables.ipynb, 40_files.ipynb, 41_catalogue.ipynb, 41_inputs.ipynb,
+      chapters: [00_checks.ipynb, 03_seeds.ipynb, 04_storage.ipynb, 05_repeats.ipynb, 05_workers.ipynb, 38_tables.ipynb, 39_formats.ipynb, 40_files.ipynb, 41_catalogue.ipynb, 41_inputs.ipynb,
                  42_studies.ipynb, 43_factories.ipynb, 44_report.ipynb, 45_runs.ipynb, 46_downloads.ipynb,
                  48_cli.ipynb]
   appendices: [api.ipynb, study-files.qmd, formats.qmd, limits.qmd, benchmarks.qmd, contributing.qmd, bibliography.qmd]

@@ -17,7 +17,7 @@ from typing import Any, cast
 import cloudpickle
 
 from .checks import require_known
-from .files import matching_files, read_draws
+from .files import matching_files
 from .inputs import data_files, file_marks
 from .models import Model
 from .seeds import digest
@@ -111,10 +111,7 @@ def model_maker(study: Study, folder: Path) -> Callable[..., tuple[Any, Any]]:
     "A function that makes the study's two models, with any of the factory's arguments changed."
     if files := study.draws:
         paths = [matching_files(patterns, folder) for patterns in (files.m0, files.m1)]
-        return lambda: (
-            read_draws(paths[0], files.key, ignore=files.parameters),
-            read_draws(paths[1], files.key, files.parameters),
-        )
+        return lambda: files.read(*paths)
     models = cast(Models, study.models)
     factory, arguments, priors = find_function(models.factory, folder), models.arguments, study.priors
     accepted = inspect.signature(factory).parameters

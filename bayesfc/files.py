@@ -10,7 +10,7 @@ import math
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 
 from .checks import Array, real_array, require_known
-from .draws import Draws, as_draws
+from .draws import Draws, as_draws, spelling
 from .estimators import as_rows
 from .formats import held_by, read_file, require_room
 from .repeats import repeat_marks
@@ -175,21 +175,15 @@ def matching_files(patterns: PathLike | Sequence[PathLike], folder: PathLike = "
     return list(dict.fromkeys(found))
 
 # %% ../nbs/40_files.ipynb #f3f8de7b
-def _spelling(name: Any) -> str | float:
-    with suppress(ValueError, TypeError):
-        return float(name) if math.isfinite(float(name)) else str(name)
-    return str(name).strip()
-
-
 def _places(wanted: Sequence[str], names: Sequence[Any]) -> list[int]:
     "Where each wanted name is among `names`, or nothing unless each is there once."
-    places = {_spelling(name): i for i, name in enumerate(names)}
-    found = [places[name] for name in map(_spelling, wanted) if name in places]
+    places = {spelling(name): i for i, name in enumerate(names)}
+    found = [places[name] for name in map(spelling, wanted) if name in places]
     return found if len(set(found)) == len(wanted) and len(places) == len(names) else []
 
 
 def _conflict(wanted: Sequence[str], names: Sequence[Any], owner: str) -> ValueError:
-    ours, theirs = ({_spelling(name): name for name in group} for group in (wanted, names))
+    ours, theirs = ({spelling(name): name for name in group} for group in (wanted, names))
     absent, extra = (
         [a[name] for name in a if name not in b][:8] for a, b in [(ours, theirs), (theirs, ours)]
     )
@@ -315,7 +309,7 @@ def _data_sets(table: pd.DataFrame, labels: pd.DataFrame, header: bool | None) -
 # %% ../nbs/40_files.ipynb #f9b402a0
 def _require_no_conflict(channels: Sequence[str], names: Sequence[Any]) -> None:
     "Words cannot be compared with frequencies, and a frequency may have been rounded."
-    ours, theirs = (np.array([_spelling(name) for name in group]) for group in (channels, names))
+    ours, theirs = (np.array([spelling(name) for name in group]) for group in (channels, names))
     if len(ours) and len(theirs) and ours.dtype.kind == theirs.dtype.kind:
         near = ours.dtype.kind == "f" and ours.shape == theirs.shape and np.allclose(ours, theirs, 1e-3, 0)
         if not near:

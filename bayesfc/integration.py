@@ -62,6 +62,18 @@ def _directions(signals: Array) -> Array:
     return np.asarray(directions[: max(1, int((strength > 1e-4 * len(signals) ** 0.5).sum()))])
 
 
+def _require_compressible(signals: Array) -> None:
+    "Signals that share no shapes would each need a direction of their own, which a small sample already shows."
+    unit = signals / (np.linalg.norm(signals, axis=1, keepdims=True) + 1e-300)
+    if np.linalg.eigvalsh(unit @ unit.T)[0] > 1e-4:
+        _require_room_for(4096, signals.shape[1])
+
+
+def _require_room_for(directions: int, channels: int) -> None:
+    what = f"Integrating over {directions:,} distinct signals of {channels:,} channels"
+    require_memory(64 * directions * channels, what, "Bin the channels, use a network")
+
+
 def _extended(basis: Array, signals: Array) -> Array:
     "`basis`, with any more directions that `signals` need."
     rest = signals - signals @ basis.T @ basis
@@ -69,12 +81,7 @@ def _extended(basis: Array, signals: Array) -> Array:
         return basis
     new = _directions(rest)
     new = np.linalg.qr((new - new @ basis.T @ basis).T)[0].T  # rounding leaves a trace of the old directions
-    what = (
-        f"Integrating over {len(basis) + len(new):,} or more distinct signals of {basis.shape[1]:,} channels"
-    )
-    require_memory(
-        8 * (basis.nbytes + new.nbytes), what, "Bin the channels, use a network with reference=None"
-    )
+    _require_room_for(len(basis) + len(new), basis.shape[1])
     return np.vstack([basis, new])
 
 # %% ../nbs/08_integration.ipynb #da0b7ef5
@@ -109,6 +116,8 @@ class SignalSpace:
         "The directions in which signals exceed a ten-thousandth of the noise."
         dims = self.model.priors.dims
         first, *others = in_blocks(sobol(4096 if dims or self.channels <= WIDE else 1, dims), self.channels)
+        if self.channels > WIDE and dims:
+            _require_compressible(self.at(sobol(128, dims)).signals)
         basis = _directions(self.at(first).signals)
         for block in others:
             basis = _extended(basis, self.at(block).signals)

@@ -74,7 +74,7 @@ def _kernel(features: Callable[..., Any], dtype: str, task: str) -> Any:
         peak, shares, total = component_terms(ops, phi, weights)
         if task == "density":
             return (peak + ops.log(total))[:, 0]
-        return tf.matmul(ops.squeeze(shares / total, 0), phi, transpose_b=True)
+        return tf.matmul((shares / total)[0], phi, transpose_b=True)
 
     signature = [tf.TensorSpec([None] * rank, dtype) for rank in (2, 2, 3)]
     return tf.function(run, autograph=False).get_concrete_function(*signature)

@@ -25,7 +25,7 @@ from bayesfc.checks import (
     whole_number,
 )
 from .draws import Draws, as_draws, channel_names, data_and_parameters
-from .joint_priors import Params, PriorSet, WeightedSamples, updated
+from .joint_priors import Params, PriorSet, updated
 from .priors import as_prior
 
 # %% ../nbs/03_models.ipynb #f282733c
@@ -143,7 +143,7 @@ class Model:
 
     __radd__ = __add__
 
-    def with_priors(self, /, *tables: WeightedSamples, **priors: Any) -> "Model":
+    def with_priors(self, /, *tables: Any, **priors: Any) -> "Model":
         "The same model with some priors replaced. A number fixes a parameter."
         return Model(self.terms, updated(self.priors, tables, priors), self.noise, self.simulators)
 

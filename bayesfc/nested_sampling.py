@@ -18,26 +18,17 @@ from typing import Any
 
 import numpy as np
 
-<<<<<<< HEAD
-from .checks import Array, require_known, whole_number
-from .draws import Draws, as_draws
-=======
 from .checks import Array, real_array, require_known, require_memory, whole_number
->>>>>>> limits
+from .draws import Draws, as_draws
 from .estimators import Estimate, Estimator
 from .joint_priors import PriorSet
 from .models import Model, describe, gaussian_noise_of
 from .parallel import ordered_map, progress
 from .plots import import_anesthetic
 from .priors import as_prior
-<<<<<<< HEAD
 from .seeds import digest, generator, seeded_globals
 from .simulation import as_sources
-from .storage import PathLike, read_archive, write_archive
-=======
-from .simulation import as_sources, digest, generator, seeded_globals
 from .storage import PathLike, Scratch, read_archive, write_archive
->>>>>>> limits
 
 # %% ../nbs/34_nested.ipynb #2b5a2af9
 class LikelihoodModel:

@@ -277,6 +277,7 @@ def _outputs(out: Path) -> list[Path]:
 def _publish(run: Run, results: Record, out: Path, folder: Path) -> None:
     with atomic_write(run.work / "report.html") as file:
         file.write(render_report(results, run.work).encode())
+    home = os.path.relpath(folder, out) if folder.drive == out.drive else folder
     for path in [out / "results.json", *_outputs(out)]:
         path.unlink(missing_ok=True)
     for path in _outputs(run.work):
@@ -286,7 +287,7 @@ def _publish(run: Run, results: Record, out: Path, folder: Path) -> None:
         out / "results.json",
         {
             **results,
-            "study_folder": os.path.relpath(folder, out) if folder.drive == out.drive else str(folder),
+            "study_folder": Path(home).as_posix(),
         },
     )
     shutil.rmtree(run.work)

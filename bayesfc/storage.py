@@ -85,7 +85,7 @@ class Scratch:
         self.path.mkdir()
 
 # %% ../nbs/04_storage.ipynb #38d77583
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def _flatten(node: Any, arrays: dict[str, Any]) -> Any:

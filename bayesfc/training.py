@@ -35,7 +35,7 @@ from .nuisance_summaries import POSTERIOR_POINTS, NuisanceSummary, nuisance_summ
 from .seeds import generator
 from .simulation import Source, Stored, as_sources, batches, gather
 from .spools import Spool
-from .storage import versions
+from .storage import clear_abandoned, versions
 from .summaries import Projection, Sketch, learn_sketch
 from .support import learn_support
 
@@ -62,6 +62,7 @@ def allotted_to_both(sources: list[Source], n: Any, recipe: str) -> list[tuple[S
 # %% ../nbs/29_training.ipynb #1d21c37d
 def require_disk(sources: list[Source], counts: list[int]) -> None:
     "Refuse at once when the draws cannot fit in the temporary folder."
+    clear_abandoned()
     needed = sum(12 * n * math.prod(source.shape) for source, n in zip(sources, counts))
     if needed > (free := shutil.disk_usage(tempfile.gettempdir()).free):
         raise ValueError(

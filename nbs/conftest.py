@@ -17,6 +17,7 @@ settings.load_profile("seeded")
 
 # Files and tests that CI repeats at the lowest supported versions, besides those marked `lowest`.
 LOWEST = {
+    "test_arrays.py",
     "test_chains.py",
     "test_files.py",
     "test_forecasts.py",

@@ -13,9 +13,10 @@ from bayesfc import cm21
 from bayesfc.nested_sampling import SAMPLERS
 
 
-def nautilus(log_like, dims, live, rng):
+def nautilus(log_like, points, values, rng):
     from nautilus import Sampler
 
+    live, dims = points.shape
     sampler = Sampler(
         np.asarray,
         log_like,
@@ -29,9 +30,10 @@ def nautilus(log_like, dims, live, rng):
     return sampler.log_z, sampler.n_eff**-0.5
 
 
-def ultranest(log_like, dims, live, rng):
+def ultranest(log_like, points, values, rng):
     from ultranest import ReactiveNestedSampler
 
+    live, dims = points.shape
     logging.getLogger("ultranest").addHandler(logging.NullHandler())
     sampler = ReactiveNestedSampler([str(i) for i in range(dims)], log_like, vectorized=True)
     result = sampler.run(

@@ -9,7 +9,7 @@ import pooch
 import pytest
 from problems import rms
 from scipy import stats
-from test_validation import SAMPLERS
+from test_nested import SAMPLERS
 
 import bayesfc as bf
 from bayesfc import cm21, downloads

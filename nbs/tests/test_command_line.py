@@ -5,6 +5,7 @@ import sys
 import time
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 from distributed import LocalCluster
@@ -13,6 +14,7 @@ from problems import tilt_chance, tilt_log_k, tilt_models
 import bayesfc as bf
 from bayesfc.catalogue import BUILT_IN
 from bayesfc.cli import main
+from bayesfc.runs import Run
 from bayesfc.studies import read_study
 
 COMMAND = str(Path(sys.executable).with_name("bayesfc"))
@@ -216,3 +218,77 @@ def test_each_model_may_have_its_own_number_of_training_draws(tmp_path, capsys):
         assert "training.n: Input should be a whole number" in capsys.readouterr().err
     assert main([*arguments, "training.n=[2e4, 3e4]"]) == 0
     assert results(tmp_path / "out")["draws"]["training"] == [20_000, 30_000]
+
+
+READER = """
+import h5py, numpy as np, bayesfc as bf
+{top}
+
+def models(noise=1.0, cut=1.0):
+    def tilt(slope):
+        return (slope * np.where(slope > 6, {read}, 1))[:, None] * np.linspace(-1, 1, 20)
+    m0 = bf.Signal(lambda level: level[:, None] * np.ones(20), level=bf.Gaussian(0, 1)) + bf.GaussianNoise(noise, 20)
+    return m0, bf.Signal(tilt, slope=bf.Gaussian(0, 1.5)) + m0.with_priors(level=bf.Gaussian(0, 2))
+"""
+SMALL = ["training.n=5000", "validation.n=1000", "validation.reference_draws=300", "forecast.n=2000"]
+
+
+def write_gain(folder, gain):
+    (folder / "tables").mkdir(exist_ok=True)
+    np.savetxt(folder / "tables" / "gain.txt", [gain])
+    with h5py.File(folder / "tables" / "gain.h5", "w") as file:
+        file["gain"] = gain
+
+
+@pytest.mark.parametrize(
+    "top, read",
+    [
+        ("", "np.loadtxt('tables/gain.txt')"),
+        ("from gains import GAIN", "GAIN"),
+        ("with h5py.File('tables/' + 'gain' + '.h' + '5') as f: GAIN = f['gain'][()]", "GAIN"),
+    ],
+)
+def test_a_data_file_that_matters_only_to_rare_skies_changes_the_fingerprint(
+    tmp_path, monkeypatch, top, read
+):
+    path = write_study(tmp_path)
+    (tmp_path / "models.py").write_text(READER.format(top=top, read=read))
+    (tmp_path / "gains.py").write_text("import numpy\nGAIN = numpy.loadtxt('tables/gain.txt')")
+    monkeypatch.chdir(tmp_path)
+
+    def key():
+        return Run(*read_study(path), tmp_path / "out", None).key
+
+    write_gain(tmp_path, 1.0)
+    before = key()
+    (tmp_path / "notes.txt").write_text("not read")
+    assert key() == before
+    write_gain(tmp_path, 2.0)
+    assert key() != before
+
+
+def test_relative_paths_on_a_cluster_infinite_settings_and_priors_that_differ(tmp_path):
+    study, out = write_study(tmp_path), tmp_path / "out"
+    (tmp_path / "models.py").write_text(READER.format(top="", read="np.loadtxt('tables/gain.txt')"))
+    write_gain(tmp_path, 1.0)
+    settings = [*SMALL, "models.arguments.cut=-inf", "sweeps=[{settings.cut=[inf], n=1000}]"]
+    with LocalCluster(n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None) as cluster:
+        options = ["--scheduler", cluster.scheduler_address, *(f"--set={setting}" for setting in settings)]
+        assert main(["run", study, "--out", str(out), *options]) == 0
+    found = json.loads((out / "results.json").read_text(), parse_constant=pytest.fail)
+    assert found["study"]["models"]["arguments"]["cut"] == -np.inf == -found["sweeps"][0]["designs"][0]["cut"]
+    assert "std=1" in found["priors"]["level in M0"] and "std=2" in found["priors"]["level in M1"]
+
+
+def test_an_inconclusive_run_says_so_everywhere_and_exits_with_3(tmp_path, capsys):
+    out, settings = tmp_path / "out", [*SMALL, "models.arguments.noise=100", "validation.reference=false"]
+    assert main(["run", write_study(tmp_path), "--out", str(out), *(f"--set={s}" for s in settings)]) == 3
+    forecast = bf.load(out / "forecast.npz")
+    for text in (capsys.readouterr().out, (out / "report.html").read_text()):
+        assert "INCONCLUSIVE" in text and "To settle it" in text and "0.15% (95% limit)" in text
+    assert (
+        results(out)["validation"]["verdict"]
+        == results(out)["probability"]["3 sigma"]["status"]
+        == "inconclusive"
+    )
+    assert "INCONCLUSIVE" in bf.plot_curve(forecast).figure.get_supxlabel()

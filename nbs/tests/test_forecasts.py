@@ -195,7 +195,7 @@ def test_a_sweep_of_networks_matches_the_exact_curve_and_computes_its_signals_on
     designs = bf.sweep(instrument, bf.sigma(3), {"noise": [0.25, 0.5, 1.0]}, n=100_000)
     exact = [tilt_chance(bf.sigma(3).threshold, 1.5 / noise) for noise in (0.25, 0.5, 1.0)]
     assert np.abs(designs.table["probability"] - exact).max() < 0.005
-    assert sum(rows) < 161_000
+    assert sum(rows) < 161_000 + 3 * 2048  # each design shows that its signal has not changed
     assert designs.cheapest(0.5, lambda noise: 1 / noise)["noise"] == 0.5
     with pytest.raises(ValueError, match="never crosses"):
         designs.solve(0.99)
@@ -256,3 +256,33 @@ def test_reweighting_into_what_a_constraint_forbids_is_refused():
     assert agrees(fc.reweight(a=bf.Uniform(3, 5)).probability(bf.log_k_above(4)), 0.5)
     with pytest.raises(ValueError, match="no draws"):
         fc.reweight(a=bf.Uniform(3, 10))
+
+
+@pytest.mark.parametrize("affected", [1.0, 0.02])
+def test_a_sweep_sees_a_change_inside_its_signal(affected):
+    state = {}
+
+    def response(a):
+        return np.where(a < affected, state["gain"], 0.0)[:, None]
+
+    def models(gain):
+        state["gain"] = gain
+        return bf.GaussianNoise(1, 1), bf.Signal(response, a=bf.Uniform(0, 1)) + bf.GaussianNoise(1, 1)
+
+    table = bf.sweep(
+        models, bf.log_k_above(10), {"gain": [0, 20]}, method=lambda *_: np.ravel, n=20_000
+    ).table
+    assert table["probability"].tolist() == pytest.approx([0, affected], abs=0.004)
+
+
+@pytest.mark.parametrize("name", ["error", "probability", "cost", "estimator", "self", "a b$"])
+def test_a_setting_may_have_any_name(name):
+    def models(**settings):
+        return shifted(0), shifted(min(settings[name], 50))
+
+    settings = {name: [1.0, 2.0, 3.0, np.inf]}
+    designs = bf.sweep(models, bf.log_k_above(2.5), settings, method=lambda *_: np.ravel, n=20_000)
+    assert designs.solve(0.5).value == pytest.approx(2.5, abs=0.05)
+    assert designs.cheapest(0.5, lambda **design: 2 * design[name])["cost"] == 6
+    assert "> 99.98%" in repr(designs)
+    designs.plot().figure.canvas.draw()

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -202,7 +203,8 @@ def test_files_of_every_format_still_open(version):
     folder = Path(__file__).with_name(f"format_{version}")
     for name, expected in json.loads((folder / "expected.json").read_text()).items():
         loaded = bf.load(folder / name)
-        found = loaded.log_k[:3] if name == "forecast.npz" else loaded(expected["data"])
+        data = pd.DataFrame(expected["data"]) if name == "named.npz" else expected.get("data")
+        found = loaded.log_k[:3] if name == "forecast.npz" else loaded(data)
         np.testing.assert_allclose(found, expected["log_k"], atol=1e-3)
 
 

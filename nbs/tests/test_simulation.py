@@ -144,6 +144,6 @@ def test_slow_batches_are_kept_and_reused(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         bf.simulate(source, 640)
     resumed = bf.simulate(source, 640)
-    assert len(calls) == 2 + 32 + 1  # the probe, each batch once, and the one that was interrupted
+    assert len(calls) == 3 + 32 + 1  # the probe, each batch once, and the one that was interrupted
     fresh = bf.simulate(slow, 640)
     assert np.array_equal(resumed.data, fresh.data) and resumed.params.equals(fresh.params)

@@ -1,21 +1,20 @@
-from importlib.util import find_spec
+import re
 
 import numpy as np
 import pytest
+from hard_problems import HARD
+from hypothesis import given
+from hypothesis import strategies as st
 from problems import X, tilt_log_k, tilt_models
+from scipy import special
 
 import bayesfc as bf
 from bayesfc import suite
 from bayesfc.coverage import coverage
+from bayesfc.estimators import Estimator
+from bayesfc.tallies import as_probability
 
 M0, M1 = tilt_models()
-SAMPLERS = [
-    "dynesty",
-    pytest.param(
-        "polychord",
-        marks=pytest.mark.skipif(not find_spec("pypolychord"), reason="PolyChord is not installed"),
-    ),
-]
 FAULTS = {
     "scaled by 1.3": lambda d: 1.3 * tilt_log_k(d),
     "shifted by 0.5": lambda d: tilt_log_k(d) + 0.5,
@@ -80,33 +79,68 @@ def test_comparison_with_stored_values():
     assert result.bands["rms"].tolist() == pytest.approx([1, 5**0.5, 0])
 
 
-@pytest.mark.parametrize("sampler", SAMPLERS)
-def test_nested_sampling_matches_a_closed_form_within_its_errors(sampler):
-    data = bf.simulate(M1, 10).data
-    value, error, _ = bf.nested(M0, M1, sampler).estimate(data)
-    assert np.mean(((value - tilt_log_k(data)) / error) ** 2) < 3 and error.max() < 0.5
+def test_the_reference_check_is_relative_for_a_small_chance():
+    exact = np.r_[np.full(22, 30.0), np.zeros(1978)]
+    assert bf.compare(np.r_[exact[:4], np.zeros(1996)], exact).verdicts["failed"].all()
+    likely = np.r_[np.full(1000, 30.0), np.zeros(1000)]
+    assert not bf.compare(np.r_[likely[:982], np.zeros(1018)], likely).verdicts["failed"].any()
 
 
-@pytest.mark.parametrize("sampler", SAMPLERS)
-def test_nested_sampling_respects_a_constraint(sampler):
-    upper, lower = (M1.where(lambda slope, sign=sign: sign * slope > 0) for sign in (1, -1))
-    value, error, _ = bf.nested(M0, upper, sampler, live_per_dim=300).estimate(0.5 * X)
-    assert abs(value - bf.reference(M0, upper)(0.5 * X)) < 3.5 * error
-    assert bf.reference(lower, upper)(0.5 * X) > 1
+class Unconverged(Estimator):
+    shape = (20,)
+
+    def _estimate(self, rows, check):
+        return bf.Estimate(np.zeros(len(rows)), *np.full((2, len(rows)), 50.0))
 
 
-def test_nested_sampling_runs_in_parallel_and_resumes(tmp_path):
-    data = bf.simulate(M1, 4).data
-    first = bf.nested(M0, M1, cache=tmp_path)(data[:2])
-    written = {path: path.stat().st_mtime_ns for path in tmp_path.iterdir()}
-    with bf.workers(2) as pool:
-        resumed = bf.nested(M0, M1, cache=tmp_path, executor=pool)(data)
-    assert np.array_equal(resumed, bf.nested(M0, M1)(data)) and np.array_equal(resumed[:2], first)
-    assert len(written) == 2 and all(path.stat().st_mtime_ns == time for path, time in written.items())
-    assert bf.nested(*tilt_models(spread=9), cache=tmp_path)(data[0]) != first[0]
+@pytest.mark.parametrize(
+    "options", [{"reference": None}, {"reference": Unconverged()}, {"reference_draws": 5}], ids=str
+)
+def test_a_weak_experiment_is_inconclusive_unless_a_reference_confirms_it(options):
+    models = tilt_models(spread=0.05)
+    result = bf.validate(lambda d: tilt_log_k(d, spread=0.05), *models, n=3000, **options)
+    assert result.verdict == "inconclusive" and not result.passed and "To settle it" in result.reasons[-1]
+    assert set(result.status.values()) == {"inconclusive"} and "INCONCLUSIVE" in repr(result)
+    assert "INCONCLUSIVE" in result.plot()[0].figure.get_supxlabel()
 
 
-@pytest.mark.skipif(bool(find_spec("pypolychord")), reason="PolyChord is installed")
-def test_asking_for_a_missing_polychord_links_to_it():
-    with pytest.raises(ImportError, match=r"github\.com/PolyChord/PolyChordLite"):
-        bf.nested(M0, M1, "polychord")
+def test_a_weak_experiment_passes_with_its_reference():
+    assert bf.validate(lambda d: tilt_log_k(d, spread=0.05), *tilt_models(spread=0.05), n=3000).passed
+
+
+def some_slow(names, quick):
+    return [name if name in quick else pytest.param(name, marks=pytest.mark.slow) for name in names]
+
+
+@pytest.mark.parametrize("name", some_slow(HARD, {"events", "oscillation", "period"}))
+def test_no_network_passes_while_five_points_off(name):
+    problem = HARD[name]()
+    net, data = bf.train(problem.m0, problem.m1, n=20_000), bf.simulate(problem.m1, 1000, seed=3).data
+    gap = bf.sigma(3)(problem.exact(data)).mean() - bf.sigma(3)(net(data, check=False)).mean()
+    assert abs(gap) < 0.05 or not bf.validate(net, problem.m0, problem.m1, n=20_000).passed
+
+
+@pytest.mark.parametrize("name", HARD)
+def test_the_hard_problems_exact_answers_are_calibrated(name):
+    problem = HARD[name]()
+    log_k = [problem.exact(bf.simulate(model, 500).data) for model in (problem.m0, problem.m1)]
+    assert abs(special.expit(log_k).mean() - 0.5) < 0.03
+
+
+@pytest.mark.parametrize("name", some_slow(suite.PROBLEMS, {"correlation", "time_series"}))
+def test_the_suites_exact_answers_and_networks_pass(name):
+    problem = suite.PROBLEMS[name]()
+    for estimator in (problem.exact, bf.train(problem.m0, problem.m1, n=50_000)):
+        assert bf.validate(estimator, problem.m0, problem.m1, n=20_000).reasons == []
+
+
+@given(st.integers(1, 10**9), st.floats(0, 1), st.booleans())
+def test_no_chance_prints_as_certain(n, share, rare):
+    hits = min(n, round(5 * share)) if rare else round(share * n)
+    text = repr(as_probability(np.array([[n], [n], [hits], [hits], [0.0]]), bf.sigma(3)))
+    first = float(re.search(r"[\d.]+", text)[0])
+    if hits in (0, n):
+        limit = first / 100 if hits == 0 else 1 - first / 100
+        assert "limit" in text and 0.99 * (1 - 0.05 ** (1 / n)) <= limit <= 6 / n
+    else:
+        assert 0 < first < 100 and float(re.search(r"± ([\d.]+)", text)[1]) > 0
