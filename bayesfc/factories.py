@@ -62,12 +62,15 @@ def _run_file(path: Path) -> types.ModuleType:
 
 # %% ../nbs/43_factories.ipynb #b5e3a768
 _imported: set[str] = set()
+_searched: set[str] = set()
 
 
 def forget_modules() -> None:
     "Unload the modules that earlier studies imported, so that they are read again, with any files that they read."
     while _imported:
         sys.modules.pop(_imported.pop(), None)
+    sys.path[:] = [folder for folder in sys.path if folder not in _searched]
+    _searched.clear()
 
 
 def find_function(reference: str, folder: Path) -> Callable[..., Any]:
@@ -77,7 +80,8 @@ def find_function(reference: str, folder: Path) -> Callable[..., Any]:
         raise ValueError(f"Expected 'file.py:function' or 'module:function', not {reference!r}.")
     path, loaded = (folder / source).resolve(), set(sys.modules)
     if not source.startswith("bayesfc."):
-        sys.path.extend({str(folder), str(path.parent)} - set(sys.path))
+        sys.path.extend(added := {str(folder), str(path.parent)} - set(sys.path))
+        _searched.update(added)
     try:
         module = _run_file(path) if source.endswith(".py") else importlib.import_module(source)
     except Exception as error:

@@ -15,7 +15,7 @@ from .comparisons import net_shift, smaller_side
 from .conditions import Condition
 from .networks import Network
 from .nuisance_summaries import NuisanceSummary
-from .simulation import Source
+from .simulation import Source, Stored
 from .training import FEWEST_DRAWS, train
 
 # %% ../nbs/33_learning_curves.ipynb #acb80b30
@@ -42,19 +42,31 @@ class LearningCurve:
 
 # %% ../nbs/33_learning_curves.ipynb #228e72f8
 def learning_curve(
-    network: Network, sources: list[Source], data: Array, seed: int = 0, executor: Executor | None = None
+    network: Network,
+    sources: list[Source],
+    fresh: list[Array],
+    seed: int = 0,
+    executor: Executor | None = None,
 ) -> LearningCurve:
-    "The curve of `network` on `data`, which are fresh draws of M1."
+    "The curve of `network`, given some `fresh` draws of each model."
     draws, classifier, recipe = (
         network.settings["draws"],
         network.learned.classifier,
         network.settings["recipe"],
     )
     growth = max(4, max(draws) / 100_000)
-    first, second = (max(FEWEST_DRAWS, int(n / growth)) for n in draws)
+    stored = [isinstance(source, Stored) for source in sources]
+    first, second = (
+        max(FEWEST_DRAWS, int(min(n / growth, 2 * len(rows) / 3 if finite else n)))
+        for n, rows, finite in zip(draws, fresh, stored)
+    )
+    models = [
+        rows[:n] if finite else s for s, rows, finite, n in zip(sources, fresh, stored, (first, second))
+    ]
+    data = fresh[1][second * stored[1] :]
     own_body = classifier is not None and classifier.body not in ("default", "paper")
     smaller = train(
-        *sources,
+        *models,
         n=(first, second),
         seed=seed,
         recipe=recipe if classifier else "densities",
@@ -64,4 +76,4 @@ def learning_curve(
         alpha=classifier.loss.alpha if classifier else 2.0,
         executor=executor,
     )
-    return LearningCurve(network(data, check=False), smaller(data, check=False), growth)
+    return LearningCurve(network(data, check=False), smaller(data, check=False), max(4, draws[1] / second))

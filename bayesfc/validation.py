@@ -103,9 +103,12 @@ def validate(
     ]
     doubts = [doubt for challenge in challenges for doubt in more_to_learn(challenge, conditions)]
     result = replace(result, challenges=challenges, doubts=lack_of_power(log_k, conditions) + doubts)
-    if not (result.passed and isinstance(estimator, Network)):
+    if not (result.passed and isinstance(estimator, Network) and min(len(f.first) for f in fresh) >= 150):
         return result
     aligned = [in_order(source, estimator.channels) for source in sources]
     return replace(
-        result, doubts=learning_curve(estimator, aligned, fresh[1].first, seed, executor).doubts(conditions)
+        result,
+        doubts=learning_curve(estimator, aligned, [f.first for f in fresh], seed, executor).doubts(
+            conditions
+        ),
     )

@@ -177,7 +177,71 @@ def detectors(count=30, times=8):
     return Problem(white(times, count), correlated, exact)
 
 
-HARD = {
-    make.__name__: make
-    for make in (events, oscillation, volatility, hidden_state, field, pulse, period, detectors)
-}
+def ring(size=60):
+    """Events on a plane, of which some lie on a thin ring of unknown radius."""
+
+    def ringed(n, rng):
+        share, radius = rng.uniform(0, 0.4, (n, 1)), rng.uniform(0.8, 1.8, (n, 1))
+        data = rng.standard_normal((n, size, 2))
+        r = np.linalg.norm(data, axis=2)
+        moved = np.where(rng.random((n, size)) < share, radius + 0.05 * rng.standard_normal((n, size)), r)
+        return data * (moved / r)[..., None]
+
+    def exact(data):
+        r, terms = np.linalg.norm(data, axis=2), []
+        for radius in midpoints(0.8, 1.8, 60):
+            ratio = np.exp((r**2 - ((r - radius) / 0.05) ** 2) / 2) / (0.05 * np.sqrt(2 * np.pi) * r)
+            terms += [np.log1p(share * (ratio - 1)).sum(axis=1) for share in midpoints(0, 0.4, 12)]
+        return log_mean(terms)
+
+    return Problem(white(size, 2), ringed, exact)
+
+
+def _one_of(shapes, highest, shape):
+    """One of many flat shapes, at an unknown height, in white noise."""
+
+    def present(n, rng):
+        chosen = rng.uniform(0, highest, (n, 1)) * shapes[rng.integers(len(shapes), size=n)]
+        return chosen.reshape(n, *shape) + white(*shape)(n, rng)
+
+    def exact(data):
+        match, power = shapes @ data.reshape(len(data), -1).T, (shapes**2).sum(axis=1, keepdims=True)
+        return log_mean([log_mean(a * match - a**2 * power / 2) for a in midpoints(0, highest, 30)])
+
+    return Problem(white(*shape), present, exact)
+
+
+def source(side=20):
+    """A point source somewhere in a map."""
+    places = np.indices((side, side)).reshape(2, -1).T
+    return _one_of(np.exp(-((places[:, None] - places) ** 2).sum(axis=2) / 2), 6, (side, side))
+
+
+def transits(size=200):
+    """Short dips of unknown period and phase in a light curve."""
+    dips = [(np.arange(size) - start) % gap < 2 for gap in range(15, 60) for start in range(gap)]
+    return _one_of(-np.array(dips, float), 3.5, (size,))
+
+
+def coupling(size=120):
+    """A series in which each sample leans on the product of the two before it."""
+
+    def coupled(n, rng):
+        strength, x = rng.uniform(0, 0.8, n), rng.standard_normal((size, n))
+        for t in range(2, size):
+            x[t] = strength * np.tanh(x[t - 1] * x[t - 2]) + np.sqrt(1 - strength**2 / 4) * x[t]
+        return np.ascontiguousarray(x.T)
+
+    def exact(data):
+        now, lean, terms = data[:, 2:], np.tanh(data[:, 1:-1] * data[:, :-2]), []
+        for a in midpoints(0, 0.8, 40):
+            terms.append(
+                (now**2 - (now - a * lean) ** 2 / (1 - a**2 / 4) - np.log1p(-(a**2) / 4)).sum(axis=1) / 2
+            )
+        return log_mean(terms)
+
+    return Problem(white(size), coupled, exact)
+
+
+USED_IN_DEVELOPMENT = (events, oscillation, volatility, hidden_state, field, pulse, period, detectors)
+HARD = {make.__name__: make for make in (*USED_IN_DEVELOPMENT, ring, source, transits, coupling)}

@@ -127,10 +127,10 @@ def test_the_hard_problems_exact_answers_are_calibrated(name):
     assert abs(special.expit(log_k).mean() - 0.5) < 0.03
 
 
-@pytest.mark.parametrize("name", some_slow(suite.PROBLEMS, {"correlation", "time_series"}))
+@pytest.mark.parametrize("name", some_slow(suite.PROBLEMS, {"time_series"}))
 def test_the_suites_exact_answers_and_networks_pass(name):
     problem = suite.PROBLEMS[name]()
-    for estimator in (problem.exact, bf.train(problem.m0, problem.m1, n=50_000)):
+    for estimator in (problem.exact, bf.train(problem.m0, problem.m1)):
         assert bf.validate(estimator, problem.m0, problem.m1, n=20_000).reasons == []
 
 
