@@ -4,8 +4,8 @@ import numpy as np
 from common import bayesflow, main, rms, timed, write_table
 
 import bayesfc as bf
-from bayesfc.parallel import tensorflow_and_keras
-from bayesfc.suite import PROBLEMS
+from bayesfc._base.parallel import tensorflow_and_keras
+from bayesfc.validation.suite import PROBLEMS
 
 SEEDS, DRAWS, TEST = (0, 1, 2), 500_000, 2000
 LEVELS = [bf.sigma(level) for level in (2, 3, 5)]

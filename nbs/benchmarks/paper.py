@@ -10,7 +10,7 @@ from common import bayesflow, main, rms, run_study, timed, write_table
 import bayesfc as bf
 from bayesfc import cm21
 from bayesfc.cm21.signal import PRIORS, Emulator, redshift, released_emulator
-from bayesfc.joint_priors import PriorSet
+from bayesfc.models.joint_priors import PriorSet
 
 LEVELS = [bf.sigma(level) for level in (2, 3, 5)]
 

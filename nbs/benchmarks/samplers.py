@@ -10,7 +10,7 @@ from common import main, rms, write_table
 
 import bayesfc as bf
 from bayesfc import cm21
-from bayesfc.nested_sampling import SAMPLERS
+from bayesfc.evidence.nested_sampling import SAMPLERS
 
 
 def nautilus(log_like, points, values, rng):

@@ -5,7 +5,7 @@ import sys
 from common import HERE, main, write_table
 
 import bayesfc as bf
-from bayesfc.suite import PROBLEMS
+from bayesfc.validation.suite import PROBLEMS
 
 sys.path.append(str(HERE.parent / "tests"))
 from hard_problems import HARD

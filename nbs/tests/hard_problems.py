@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import signal, special
 
-from bayesfc.suite import Problem
+from bayesfc.validation.suite import Problem
 
 
 def midpoints(low, high, n):

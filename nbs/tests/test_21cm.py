@@ -12,10 +12,11 @@ from scipy import stats
 from test_nested import SAMPLERS
 
 import bayesfc as bf
-from bayesfc import cm21, downloads
-from bayesfc.cli import main
+from bayesfc import cm21
+from bayesfc._base import downloads
 from bayesfc.cm21.signal import PRIORS, Emulator
-from bayesfc.nuisance_summaries import nuisance_summary
+from bayesfc.networks.nuisance_summaries import nuisance_summary
+from bayesfc.studies.cli import main
 
 NAME, CONTENT = "edges/figure1_plotdata.csv", b"1,2,3\n" * 1000
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from problems import X, error_where_it_matters, tilt_log_k, tilt_models
 
 import bayesfc as bf
-from bayesfc.repeats import copied_share
-from bayesfc.simulation import as_sources
+from bayesfc.models.repeats import copied_share
+from bayesfc.models.simulation import as_sources
 
 RNG = np.random.default_rng(0)
 DATA, THETA = RNG.normal(size=(50, 4)), RNG.random((50, 2))

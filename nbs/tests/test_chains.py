@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 import bayesfc as bf
-from bayesfc.smoothing import mixture_quantile
+from bayesfc._base.parallel import import_anesthetic
+from bayesfc.models.smoothing import mixture_quantile
 
 
 @pytest.fixture
@@ -277,7 +278,7 @@ def test_a_missing_run_is_named(tmp_path):
 def test_csv_files_keep_their_first_column_and_their_weights(rng, tmp_path):
     a = np.sort(rng.normal(size=5000))
     pd.DataFrame({"weight": np.exp(a), "a": a}).to_csv(tmp_path / "plain.csv", index=False)
-    samples = bf.plots.import_anesthetic().Samples(a, columns=["a"], weights=np.exp(a), labels=["$a$"])
+    samples = import_anesthetic().Samples(a, columns=["a"], weights=np.exp(a), labels=["$a$"])
     samples.to_csv(tmp_path / "anesthetic.csv")
     for name in ("plain.csv", "anesthetic.csv"):
         assert drawn(bf.read_chain(tmp_path / name), "a")["a"].mean() == pytest.approx(1, abs=0.1)

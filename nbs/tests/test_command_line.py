@@ -12,10 +12,10 @@ from distributed import LocalCluster
 from problems import tilt_chance, tilt_log_k, tilt_models
 
 import bayesfc as bf
-from bayesfc.catalogue import BUILT_IN
-from bayesfc.cli import main
-from bayesfc.runs import Run
-from bayesfc.studies import read_study
+from bayesfc.studies.catalogue import BUILT_IN
+from bayesfc.studies.cli import main
+from bayesfc.studies.folders import Run
+from bayesfc.studies.settings import read_study
 
 COMMAND = str(Path(sys.executable).with_name("bayesfc"))
 MODELS = """
@@ -207,7 +207,7 @@ def test_new_copies_a_built_in_study_and_overwrites_nothing(tmp_path, name):
 
 def test_importing_loads_nothing_heavy():
     heavy = {"tensorflow", "keras", "matplotlib", "anesthetic", "bayesfc.cm21"}
-    code = f"import sys, bayesfc.cli; print({heavy} & set(sys.modules))"
+    code = f"import sys, bayesfc.studies.cli; print({heavy} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
 
 

@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bayesfc as bf
-from bayesfc.cli import main
-from bayesfc.studies import DrawFiles
+from bayesfc.studies.cli import main
+from bayesfc.studies.settings import DrawFiles
 
 RNG = np.random.default_rng(0)
 SPECTRUM, AXIS = RNG.normal(size=12).round(4), 50 + 0.5 * np.arange(12)

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from problems import error_where_it_matters
 
 import bayesfc as bf
-from bayesfc import suite
-from bayesfc.channels import ChannelView
-from bayesfc.fusion import WORTH_FUSING
+from bayesfc.networks.channels import ChannelView
+from bayesfc.networks.fusion import WORTH_FUSING
+from bayesfc.validation import suite
 
 
 @pytest.fixture(scope="module", params=["bump", "counts"])

@@ -12,10 +12,10 @@ from problems import X, error_where_it_matters, rms, shifted, tilt_chance, tilt_
 from scipy import special, stats
 
 import bayesfc as bf
-from bayesfc import suite
-from bayesfc.losses import Loss
-from bayesfc.parallel import tensorflow_and_keras
-from bayesfc.storage import FORMAT_VERSION
+from bayesfc._base.parallel import tensorflow_and_keras
+from bayesfc._base.storage import FORMAT_VERSION
+from bayesfc.networks.losses import Loss
+from bayesfc.validation import suite
 
 M0, M1 = tilt_models()
 DATA = bf.simulate(M1, 2000, seed=9).data

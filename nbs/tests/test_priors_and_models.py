@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import bayesfc as bf
-from bayesfc.priors import as_prior, truncated_normal
+from bayesfc._base.parallel import import_anesthetic
+from bayesfc.models.priors import as_prior, truncated_normal
 
 U = np.linspace(0.001, 0.999, 41)
 positive = st.floats(1e-6, 1e6)
@@ -85,7 +86,7 @@ def test_a_signal_adds_to_a_plain_simulator_but_then_has_no_likelihood():
 
 
 def test_anesthetic_samples_keep_their_weights_and_their_pairing():
-    anesthetic = bf.plots.import_anesthetic()
+    anesthetic = import_anesthetic()
     chain = anesthetic.Samples(
         [[1, 10], [2, 20], [3, 30]], columns=["a", "b"], weights=[0, 1, 3], labels=["$a$", "$b$"]
     )

@@ -9,7 +9,7 @@ import pytest
 
 import bayesfc as bf
 from bayesfc import studies
-from bayesfc.priors import as_prior
+from bayesfc.models.priors import as_prior
 
 NBS = Path(__file__).parents[1]
 

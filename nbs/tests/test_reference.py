@@ -4,8 +4,8 @@ from problems import rms, tilt_log_k, tilt_models
 from scipy import special, stats
 
 import bayesfc as bf
-from bayesfc import suite
-from bayesfc.nuisance_summaries import nuisance_summary
+from bayesfc.networks.nuisance_summaries import nuisance_summary
+from bayesfc.validation import suite
 
 T = np.linspace(0, 1, 30)
 

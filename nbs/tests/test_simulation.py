@@ -12,8 +12,8 @@ from distributed import Client, LocalCluster
 from problems import shifted, tilt_models
 
 import bayesfc as bf
-from bayesfc.parallel import tensorflow_and_keras
-from bayesfc.simulation import as_source, as_sources
+from bayesfc._base.parallel import tensorflow_and_keras
+from bayesfc.models.simulation import as_source, as_sources
 
 
 def global_generators():

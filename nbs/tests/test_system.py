@@ -13,20 +13,20 @@ import psutil
 import pytest
 from problems import rms
 
-from bayesfc.classifiers import Trainer, build, cosine_schedule, with_base
-from bayesfc.losses import Loss
-from bayesfc.parallel import tensorflow_and_keras
-from bayesfc.spools import Spool
-from bayesfc.storage import Scratch, atomic_write, write_archive
+from bayesfc._base.disk_arrays import DiskArray
+from bayesfc._base.parallel import tensorflow_and_keras
+from bayesfc._base.storage import Scratch, atomic_write, write_archive
+from bayesfc.networks.classifiers import Trainer, build, cosine_schedule, with_base
+from bayesfc.networks.losses import Loss
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 HOLD_DRAWS = """
 import sys, numpy as np
-from bayesfc.spools import Spool
-spool = Spool([np.arange(5)])
+from bayesfc._base.disk_arrays import DiskArray
+array = DiskArray([np.arange(5)])
 print("ready", flush=True)
 sys.stdin.read()
-print(spool.head(5).sum())
+print(array.head(5).sum())
 """
 
 
@@ -57,7 +57,7 @@ def test_the_next_run_removes_a_killed_runs_draws_and_spares_a_live_ones(tempora
         with python(HOLD_DRAWS):
             pass
         assert len(list(temporary.rglob("*.npy"))) == 2
-        Spool()
+        DiskArray()
         assert len(list(temporary.rglob("*.npy"))) == 1
         assert live.communicate()[0] == "10\n"
     assert list(temporary.iterdir()) == []
@@ -71,11 +71,11 @@ def test_folders_that_are_not_ours_are_left_alone(temporary, monkeypatch):
         (temporary / name).touch()
     (temporary / "bayesfc-link").symlink_to(temporary / "elsewhere")
     before = set(temporary.rglob("*"))
-    Spool()
+    DiskArray()
     assert set(temporary.rglob("*")) == before
     (theirs := temporary / "bayesfc-theirs" / ours).mkdir(parents=True)
     monkeypatch.setattr(os, "getuid", lambda: theirs.stat().st_uid + 1, raising=False)
-    Spool()
+    DiskArray()
     assert theirs.exists()
 
 
@@ -84,7 +84,7 @@ def test_folders_that_are_not_ours_are_left_alone(temporary, monkeypatch):
 def test_a_forked_child_leaves_its_parents_draws(temporary):
     code = HOLD_DRAWS.replace('print("ready"', 'import os\nos.fork() or sys.exit()\nos.wait()\nprint("ready"')
     with python(code) as parent:
-        Spool()
+        DiskArray()
         assert parent.communicate()[0] == "10\n"
 
 
@@ -99,7 +99,7 @@ def test_no_file_is_deleted_while_it_is_mapped_or_open(temporary, monkeypatch):
         remove(folder, **options)
 
     monkeypatch.setattr(shutil, "rmtree", watched)
-    rows = next(iter(Spool([np.arange(5)])))[1:]
+    rows = next(iter(DiskArray([np.arange(5)])))[1:]
     assert rows.sum() == 10
     del rows
     assert in_use == [] and list(temporary.iterdir()) == []
@@ -151,7 +151,7 @@ pool.submit(lambda: (print("busy", flush=True), {job})).result()
 
 COUNT_THREADS = """
 import os, threadpoolctl, bayesfc as bf
-from bayesfc.parallel import cores
+from bayesfc._base.parallel import cores
 bf.simulate(bf.GaussianNoise(1.0, 3), 10)
 print(cores(), max(pool["num_threads"] for pool in threadpoolctl.threadpool_info()))
 """
@@ -183,7 +183,8 @@ def test_tensorflow_loads_without_a_console():
 import os, sys
 os.close(2)
 sys.stderr = sys.__stderr__ = None
-from bayesfc.parallel import progress, tensorflow_and_keras
+from bayesfc._base.parallel import progress
+from bayesfc._base.parallel import tensorflow_and_keras
 with progress("train", 1):
     print(tensorflow_and_keras()[1].backend.backend(), flush=True)
 """
@@ -195,7 +196,7 @@ def test_a_study_never_relies_on_the_locales_encoding(tmp_path):
     """On Windows that is seldom UTF-8."""
     code = f"""
 import contextlib, io, os, warnings
-from bayesfc.cli import main
+from bayesfc.studies.cli import main
 os.chdir({str(tmp_path)!r})
 warnings.filterwarnings("error", category=EncodingWarning, module="bayesfc")
 sizes = ["training.n=10000", "training.recipe='densities'", "validation.n=5000", "forecast.n=5000"]
@@ -231,11 +232,12 @@ def test_a_body_that_xla_cannot_compile_still_trains(body):
     model = build(body, (2, 2, 1), Loss(), rng)
     with pytest.raises(tf.errors.InvalidArgumentError):
         tf.function(model, jit_compile=True, autograph=False)(tf.zeros((2, 5)))
-    spools, held = (
-        [Spool([with_base(rng.normal(mean, size=(n, 4)))]) for mean in (-0.25, 0.25)] for n in (20_000, 2000)
+    arrays, held = (
+        [DiskArray([with_base(rng.normal(mean, size=(n, 4)))]) for mean in (-0.25, 0.25)]
+        for n in (20_000, 2000)
     )
     schedule = cosine_schedule(40_000, epochs=4, fewest=500, most=500)
     trainer = Trainer(model, Loss(), schedule)
-    trainer.fit(spools, held, schedule, rng)
+    trainer.fit(arrays, held, schedule, rng)
     exact = held[1].head(2000)[:, :4].sum(axis=1) / 2
     assert rms(trainer.on(held)[1] - exact) < 0.3 * rms(exact)

@@ -9,10 +9,10 @@ from problems import X, tilt_log_k, tilt_models
 from scipy import special
 
 import bayesfc as bf
-from bayesfc import suite
-from bayesfc.coverage import coverage
-from bayesfc.estimators import Estimator
-from bayesfc.tallies import as_probability
+from bayesfc.evidence.estimators import Estimator
+from bayesfc.forecasts.tallies import as_probability
+from bayesfc.validation import suite
+from bayesfc.validation.coverage import coverage
 
 M0, M1 = tilt_models()
 FAULTS = {
