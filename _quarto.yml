@@ -8,31 +8,111 @@ book:
     collapse-level: 1
   chapters:
     - index.qmd
-    - part: Forecasts
-      chapters: [00_why.ipynb, 01_draws.ipynb, 01_priors.ipynb, 01_chains.ipynb, 01_smoothing.ipynb,
-                 01_multivariate.ipynb, 19_chain_files.ipynb, 02_joint_priors.ipynb, 03_models.ipynb, 06_simulation.ipynb,
-                 07_estimators.ipynb, 08_integration.ipynb, 09_nuisances.ipynb, 10_references.ipynb,
-                 11_conditions.ipynb, 12_tallies.ipynb, 13_forecasts.ipynb, 14_plots.ipynb]
-    - part: Networks
-      chapters: [15_losses.ipynb, 16_spools.ipynb, 17_summaries.ipynb, 18_nuisance_summaries.ipynb,
-                 20_mixtures.ipynb, 21_gaussians.ipynb, 22_channels.ipynb, 23_densities.ipynb,
-                 24_compression.ipynb, 25_fusion.ipynb, 26_classifiers.ipynb, 27_support.ipynb,
-                 28_networks.ipynb, 29_training.ipynb]
-    - part: Trust
-      chapters: [30_suite.ipynb, 31_coverage.ipynb, 32_comparisons.ipynb, 19_invariants.ipynb, 32_sharpness.ipynb,
-                 33_learning_curves.ipynb, 33_verdicts.ipynb, 34_validation.ipynb, 34_nested.ipynb]
-    - part: Practice
-      chapters: [35_outcomes.ipynb, 36_design.ipynb, 37_baselines.ipynb, 47_interface.ipynb, simulator.qmd]
-    - part: 21 cm
-      chapters: [50_signal.ipynb, 51_foregrounds.ipynb, 52_experiment.ipynb, 53_paper.ipynb,
-                 54_published.ipynb, 55_beyond.ipynb, reproduction.qmd]
-    - part: Other examples
-      chapters: [60_desi.ipynb, 61_edges.ipynb]
-    - part: Machinery
-      chapters: [00_checks.ipynb, 03_seeds.ipynb, 04_storage.ipynb, 05_repeats.ipynb, 05_workers.ipynb, 38_tables.ipynb, 39_formats.ipynb, 40_files.ipynb, 41_catalogue.ipynb, 41_inputs.ipynb,
-                 42_studies.ipynb, 43_factories.ipynb, 44_report.ipynb, 45_runs.ipynb, 46_downloads.ipynb,
-                 48_cli.ipynb]
-  appendices: [api.ipynb, study-files.qmd, formats.qmd, limits.qmd, benchmarks.qmd, contributing.qmd, bibliography.qmd]
+    - part: "Tutorial"
+      chapters:
+        - 0_tutorial/01_why.ipynb
+        - 0_tutorial/02_first_forecast.ipynb
+        - 0_tutorial/03_paper.ipynb
+        - 0_tutorial/04_trust.ipynb
+        - 0_tutorial/05_your_simulator.ipynb
+        - 0_tutorial/06_design.ipynb
+        - 0_tutorial/07_foregrounds.ipynb
+        - 0_tutorial/08_real_data.ipynb
+    - part: "How it works: models"
+      chapters:
+        - 1_models/01_priors.ipynb
+        - 1_models/02_joint_priors.ipynb
+        - 1_models/03_composition.ipynb
+        - 1_models/04_noise.ipynb
+        - 1_models/05_draws.ipynb
+        - 1_models/06_simulation.ipynb
+        - 1_models/07_repeats.ipynb
+        - 1_models/08_chains.ipynb
+        - 1_models/09_smoothing.ipynb
+        - 1_models/10_multivariate.ipynb
+        - 1_models/11_chain_files.ipynb
+    - part: "Evidence from a likelihood"
+      chapters:
+        - 2_evidence/01_estimators.ipynb
+        - 2_evidence/02_integration.ipynb
+        - 2_evidence/03_nuisances.ipynb
+        - 2_evidence/04_references.ipynb
+        - 2_evidence/05_nested_sampling.ipynb
+    - part: "Forecasts"
+      chapters:
+        - 3_forecasts/01_conditions.ipynb
+        - 3_forecasts/02_tallies.ipynb
+        - 3_forecasts/03_table.ipynb
+        - 3_forecasts/04_plots.ipynb
+    - part: "Networks"
+      chapters:
+        - 4_networks/01_losses.ipynb
+        - 4_networks/02_summaries.ipynb
+        - 4_networks/03_projections.ipynb
+        - 4_networks/04_nuisance_summaries.ipynb
+        - 4_networks/05_mixtures.ipynb
+        - 4_networks/06_gaussians.ipynb
+        - 4_networks/07_channels.ipynb
+        - 4_networks/08_densities.ipynb
+        - 4_networks/09_classifiers.ipynb
+        - 4_networks/10_support.ipynb
+        - 4_networks/11_learners.ipynb
+        - 4_networks/12_corrections.ipynb
+        - 4_networks/13_network.ipynb
+        - 4_networks/14_training.ipynb
+        - 4_networks/15_new_kinds.ipynb
+        - 4_networks/16_compression.ipynb
+        - 4_networks/17_fusion.ipynb
+    - part: "Validation"
+      chapters:
+        - 5_validation/01_suite.ipynb
+        - 5_validation/02_coverage.ipynb
+        - 5_validation/03_comparisons.ipynb
+        - 5_validation/04_invariants.ipynb
+        - 5_validation/05_sharpness.ipynb
+        - 5_validation/06_learning_curves.ipynb
+        - 5_validation/07_verdicts.ipynb
+        - 5_validation/08_protocol.ipynb
+    - part: "Design"
+      chapters:
+        - 6_design/01_sweeps.ipynb
+        - 6_design/02_outcomes.ipynb
+        - 6_design/03_baselines.ipynb
+    - part: "21 cm"
+      chapters:
+        - 7_cm21/01_signal.ipynb
+        - 7_cm21/02_foregrounds.ipynb
+        - 7_cm21/03_experiment.ipynb
+        - 7_cm21/04_beyond.ipynb
+        - 7_cm21/05_edges.ipynb
+    - part: "Runs and studies"
+      chapters:
+        - 8_studies/01_results.ipynb
+        - 8_studies/02_runs.ipynb
+        - 8_studies/03_one_call.ipynb
+        - 8_studies/04_interface.ipynb
+        - 8_studies/05_catalogue.ipynb
+        - 8_studies/06_settings.ipynb
+        - 8_studies/07_factories.ipynb
+        - 8_studies/08_inputs.ipynb
+        - 8_studies/09_folders.ipynb
+        - 8_studies/10_records.ipynb
+        - 8_studies/11_report.ipynb
+        - 8_studies/12_cli.ipynb
+        - 8_studies/13_loading.ipynb
+        - 8_studies/14_tables.ipynb
+        - 8_studies/15_formats.ipynb
+        - 8_studies/16_files.ipynb
+    - part: "Machinery"
+      chapters:
+        - 9_base/01_checks.ipynb
+        - 9_base/02_seeds.ipynb
+        - 9_base/03_storage.ipynb
+        - 9_base/04_disk_arrays.ipynb
+        - 9_base/05_parallel.ipynb
+        - 9_base/06_downloads.ipynb
+  appendices: [simulator.qmd, api.ipynb, study-files.qmd, formats.qmd, limits.qmd,
+               reproduction.qmd, benchmarks.qmd, contributing.qmd, bibliography.qmd]
 
 format:
   html:

@@ -9,7 +9,7 @@ import nbclient
 import nbformat
 
 os.environ["TQDM_DISABLE"] = "1"
-for path in map(Path, sys.argv[1:] or sorted(Path(__file__).parent.glob("[0-9]*.ipynb"))):
+for path in map(Path, sys.argv[1:] or sorted(Path(__file__).parent.glob("[0-9]_*/*.ipynb"))):
     print(path.name, flush=True)
     notebook = nbformat.read(path, as_version=4)
     nbclient.NotebookClient(notebook, timeout=None, record_timing=False).execute()

@@ -16,7 +16,8 @@ from .._base.checks import Array, require_known
 from .._base.downloads import data_folder
 from .foregrounds import log_polynomial_foreground, physical_foreground
 from .signal import PRIORS, TROUGH_PRIORS, Emulator, trough
-from ..models.composition import GaussianNoise, Model, Signal
+from ..models.composition import Model, Signal
+from ..models.noise import GaussianNoise
 
 # %% ../../nbs/7_cm21/03_experiment.ipynb #560d6d5c
 def frequencies(z_range: tuple[float, float] = (7.5, 28), resolution: float = 1.0) -> Array:

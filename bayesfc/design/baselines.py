@@ -14,7 +14,8 @@ from ..evidence.estimators import estimate_draws
 from ..forecasts.conditions import as_condition
 from ..forecasts.plots import BLUE, GREEN, GREY, ORANGE, new_axes, plain
 from ..forecasts.table import Forecast, forecast
-from ..models.composition import Model, gaussian_noise_of
+from ..models.composition import Model, noise_of
+from ..models.noise import GaussianNoise
 from ..models.priors import Fixed, Gaussian, Prior
 
 # %% ../../nbs/6_design/03_baselines.ipynb #00f79f68
@@ -38,7 +39,7 @@ def fiducial(
     estimator: Any, model: Model, at: Mapping[str, float], n: int = 10_000, seed: int = 0
 ) -> Fiducial:
     "The forecast with every parameter fixed to the values in `at`."
-    gaussian_noise_of(model)
+    noise_of(model, GaussianNoise)
     log_k = estimate_draws(estimator, model.mean(_point(model, at), 1)).value[0]
     return Fiducial(float(log_k), forecast(estimator, model.with_priors(**at), n, seed))
 
@@ -49,7 +50,7 @@ def _require_nested(m0: Model, m1: Model, null: Mapping[str, float]) -> None:
         **m1.priors.sample(32, np.random.default_rng(0)),
         **{name: np.full(32, float(v)) for name, v in null.items()},
     }
-    noise0, noise1 = gaussian_noise_of(m0), gaussian_noise_of(m1)
+    noise0, noise1 = noise_of(m0, GaussianNoise), noise_of(m1, GaussianNoise)
     same_priors = all(
         name not in null and m1.priors.beliefs.get(name) == b for name, b in m0.priors.beliefs.items()
     )
@@ -94,7 +95,7 @@ def fisher(
             1e-6 if point[name][0] < prior.transform(np.array(0.5)) else -1e-6
         )  # towards the inside of the prior
         change = m1.mean({**point, name: point[name] + step * scale}, 1) - m1.mean(point, 1)
-        slopes.append(gaussian_noise_of(m1).whiten(change)[0] / step)
+        slopes.append(noise_of(m1, GaussianNoise).whiten(change)[0] / step)
     root = np.linalg.inv(np.linalg.qr(np.vstack([np.transpose(slopes), np.eye(len(free))]), mode="r"))
     chosen = [list(free).index(name) for name in null]
     offset = (

@@ -17,8 +17,9 @@ from scipy import special
 from .._base.checks import Array, require_finite, require_memory
 from .._base.seeds import generator
 from .estimators import as_rows
-from ..models.composition import Model, Noise, gaussian_noise_of
+from ..models.composition import Model, noise_of
 from ..models.joint_priors import WeightedSamples
+from ..models.noise import GaussianNoise
 
 # %% ../../nbs/2_evidence/02_integration.ipynb #6d991b8e
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ class SignalSpace:
     "The signals that a model's prior allows, in units of the noise."
 
     model: Model
-    noise: Noise
+    noise: GaussianNoise
     _libraries: dict[int, Library] = field(default_factory=dict)
 
     @property
@@ -230,7 +231,7 @@ def refine(integrand: Integrand, row: int, space: SignalSpace, tolerance: float)
 # %% ../../nbs/2_evidence/02_integration.ipynb #ed3353e5
 def posterior(model: Model, data: ArrayLike, seed: int = 0) -> WeightedSamples:
     "Weighted samples of a composed model's parameters, given one data set."
-    noise = gaussian_noise_of(model)
+    noise = noise_of(model, GaussianNoise)
     if len(rows := as_rows(data, noise.shape)) != 1 or model.priors.dims == 0:
         raise ValueError("A posterior needs one data set, and a model with free parameters.")
     integrand = gaussian_integrand(noise.whiten(rows), noise.log_norm)

@@ -5,8 +5,8 @@ __all__ = ['DECISIVE', 'Evidence', 'Reference', 'reference']
 
 # %% ../../nbs/2_evidence/04_references.ipynb #92606af6
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -24,9 +24,10 @@ from bayesfc.evidence.integration import (
     in_blocks,
     refine,
 )
-from .nuisances import NuisanceFitter, nuisance_integrand, nuisance_of
-from ..models.composition import Model, Noise, Term, gaussian_noise_of
+from .nuisances import WhitenedNuisance, fit_nuisance, nuisance_integrand, nuisance_of
+from ..models.composition import Model, Term, noise_of
 from ..models.joint_priors import PriorSet
+from ..models.noise import GaussianNoise
 from ..models.priors import Fixed, Gaussian
 
 # %% ../../nbs/2_evidence/04_references.ipynb #92557fd0
@@ -49,30 +50,22 @@ def _linear_modes(term: Term, priors: PriorSet, channels: int) -> tuple[Array, A
     return (mean, modes) if linear else None
 
 # %% ../../nbs/2_evidence/04_references.ipynb #37bab942
-@dataclass(frozen=True, eq=False)
-class _NoiseWithModes(Noise):
+class _NoiseWithModes(GaussianNoise):
     "Noise plus a unit normal multiple of each of a few modes, for whitening only."
 
-    modes: Array
-
-    @cached_property
-    def _axes(self) -> tuple[Array, Array]:
-        _, lengths, directions = np.linalg.svd(super().whiten(self.modes), full_matrices=False)
-        return np.hypot(1, lengths), directions
+    def __init__(self, noise: GaussianNoise, modes: Array) -> None:
+        self.root, self.shape, self.plain = noise.root, noise.shape, noise
+        _, lengths, self.directions = np.linalg.svd(noise.whiten(modes), full_matrices=False)
+        self.widths = np.hypot(1, lengths)
+        self.log_norm = float(noise.log_norm - np.log(self.widths).sum())
 
     def whiten(self, data: Array) -> Array:
-        white, (widths, directions) = super().whiten(data), self._axes
-        return np.asarray(white - (white @ directions.T * (1 - 1 / widths)) @ directions)
-
-    @cached_property
-    def log_norm(self) -> float:
-        return float(Noise(self.root, self.shape).log_norm - np.log(self._axes[0]).sum())
+        white = self.plain.whiten(data)
+        return np.asarray(white - (white @ self.directions.T * (1 - 1 / self.widths)) @ self.directions)
 
 
-def _with_modes(noise: Noise, modes: Array) -> Noise:
-    if len(noise.root) <= 2048:
-        return noise.plus_modes(modes)
-    return _NoiseWithModes(noise.root, noise.shape, np.vstack([*getattr(noise, "modes", ()), modes]))
+def _with_modes(noise: GaussianNoise, modes: Array) -> GaussianNoise:
+    return noise.plus_modes(modes) if len(noise.root) <= 2048 else _NoiseWithModes(noise, modes)
 
 # %% ../../nbs/2_evidence/04_references.ipynb #2ddfac3b
 def _only(model: Model, terms: list[Term]) -> Model:
@@ -85,7 +78,11 @@ class Evidence:
     "The integral over one model's parameters."
 
     def __init__(self, model: Model) -> None:
-        noise, offset, curved = gaussian_noise_of(model), np.zeros(gaussian_noise_of(model).shape), []
+        noise, offset, curved = (
+            noise_of(model, GaussianNoise),
+            np.zeros(noise_of(model, GaussianNoise).shape),
+            [],
+        )
         model(2, np.random.default_rng(0))  # parts that differ in shape fail here, with their own message
         for term in model.terms:
             if (linear := _linear_modes(term, model.priors, len(noise.root))) is None:
@@ -95,7 +92,7 @@ class Evidence:
             noise = _with_modes(noise, linear[1]) if linear[1].any() else noise
         nuisance = nuisance_of(Model(tuple(curved), model.priors, noise))
         self.noise, self.offset = noise, offset
-        self.fitter = NuisanceFitter(nuisance, noise) if nuisance else None
+        self.nuisance = WhitenedNuisance(nuisance, noise) if nuisance else None
         self.space = SignalSpace(_only(model, [t for t in curved if not (nuisance and t.nuisance)]), noise)
         try:
             self.space.model.priors.allowed(np.full((1, self.space.model.priors.dims), 0.5))
@@ -109,20 +106,22 @@ class Evidence:
     def integrand(self, data: Array) -> tuple[Integrand, Array]:
         "The function to average over the signals, and the error that its approximations make."
         white, rows = self.noise.whiten(data - self.offset), np.arange(len(data))
-        if (fitter := self.fitter) is None:
+        if (nuisance := self.nuisance) is None:
             return gaussian_integrand(white, self.noise.log_norm), np.zeros(len(data))
         library, likely = self.space.library(4096), np.zeros_like(white)
         if self.space.model.terms:
-            rough = nuisance_integrand(fitter, fitter.fit(white), likely, effort=0)(rows, library)
+            rough = nuisance_integrand(nuisance, fit_nuisance(nuisance, white), likely, effort=0)(
+                rows, library
+            )
             likely = special.softmax(rough, axis=1) @ library.signals @ self.space.basis
-        fits = [fitter.fit(white - likely, quantile) for quantile in (0.5, 0.16, 0.84)]
+        fits = [fit_nuisance(nuisance, white - likely, quantile) for quantile in (0.5, 0.16, 0.84)]
         nothing = SignalSpace(Model(), self.noise).at(np.empty((64, 0)))
-        trials = [average(nuisance_integrand(fitter, fit, 0 * white, 64), rows, nothing)[0] for fit in fits]
-        return nuisance_integrand(fitter, fits[0], likely), np.abs((trials[1] + trials[2]) / 2 - trials[0])
+        trials = [average(nuisance_integrand(nuisance, fit, 0 * white, 64), rows, nothing)[0] for fit in fits]
+        return nuisance_integrand(nuisance, fits[0], likely), np.abs((trials[1] + trials[2]) / 2 - trials[0])
 
     def first_pass(self, integrand: Integrand, rows: Array) -> Array:
         "ln Z and its error from the smallest library."
-        single = self.fitter is None and self.space.model.priors.dims == 0
+        single = self.nuisance is None and self.space.model.priors.dims == 0
         library = self.space.library(8 if single else self.space.sizes[0])
         return average(integrand, rows, library) * [[1], [not single]]
 
@@ -131,7 +130,7 @@ class Evidence:
         if self.space.model.priors.dims == 0:
             return
         for size in self.space.sizes[1:]:
-            if len(rows := np.flatnonzero(wanted() & (result[1] > (0.06 if self.fitter else 0.02)))):
+            if len(rows := np.flatnonzero(wanted() & (result[1] > (0.06 if self.nuisance else 0.02)))):
                 result[:, rows] = average(integrand, rows, self.space.library(size))
         for row in np.flatnonzero(wanted() & (result[1] > 0.1)):
             value, error = refine(integrand, int(row), self.space, tolerance=0.05)

@@ -14,10 +14,11 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from .._base.checks import Array, require_known
+from .._base.storage import Saved
 
 # %% ../../nbs/3_forecasts/01_conditions.ipynb #a96c47a7
 @dataclass(frozen=True)
-class Condition:
+class Condition(Saved):
     "A yes-or-no question about ln K. Combine them with `&`, `|` and `~`."
 
     test: Callable[[Array], Array]  # from an array of ln K to an array of booleans
@@ -52,6 +53,13 @@ class Condition:
 
     def __repr__(self) -> str:
         return self.label
+
+    def saved(self) -> dict[str, Any]:
+        return {"threshold": self.threshold, "label": self.label}
+
+    @classmethod
+    def loaded(cls, fields: dict[str, Any], code: Any) -> "Condition":
+        return cls(log_k_above(fields["threshold"]).test, **fields)
 
 # %% ../../nbs/3_forecasts/01_conditions.ipynb #e8606746
 def as_condition(condition: Any) -> Condition:

@@ -34,6 +34,7 @@ class Probability:
     monte_carlo: float  # the standard error from the number of draws
     estimator: float  # the standard error from the estimator of ln K
     condition: str
+    status: str = ""  # what validation says that it rests on, in the result of a run
 
     @property
     def error(self) -> float:
@@ -45,9 +46,8 @@ class Probability:
 
     def __repr__(self) -> str:
         parts = f" [Monte Carlo {100 * self.monte_carlo:.2g}%, estimator {100 * self.estimator:.2g}%]"
-        return (
-            f"{chance_text(self.value, self.error)} for {self.condition}{parts if 0 < self.value < 1 else ''}"
-        )
+        text = f"{chance_text(self.value, self.error)} for {self.condition}{parts * (0 < self.value < 1)}"
+        return f"{text}, {self.status}" if self.status else text
 
 # %% ../../nbs/3_forecasts/02_tallies.ipynb #1adfffea
 def tally(

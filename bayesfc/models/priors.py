@@ -16,9 +16,10 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from .._base.checks import Array, real_array
+from .._base.storage import Saved
 
 # %% ../../nbs/1_models/01_priors.ipynb #68d1f49a
-class Prior(ABC):
+class Prior(Saved, ABC):
     "What is believed about one parameter."
 
     kind: ClassVar[str]
@@ -48,6 +49,13 @@ class Prior(ABC):
     def spec(self) -> dict[str, Any]:
         "The prior as a study file would write it."
         return {"type": self.kind, **asdict(self)}  # type: ignore[call-overload]
+
+    def saved(self) -> dict[str, Any]:
+        return self.spec()
+
+    @classmethod
+    def loaded(cls, fields: dict[str, Any], code: Mapping[str, Any]) -> "Prior":
+        return as_prior(fields)
 
 # %% ../../nbs/1_models/01_priors.ipynb #b0ade175
 @dataclass(frozen=True)

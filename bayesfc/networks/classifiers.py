@@ -20,6 +20,7 @@ from .._base.parallel import progress, tensorflow_and_keras
 from .._base.seeds import seeded_globals
 from .losses import Loss, Pair
 from .projections import rough_whitening
+from .summaries import Summary
 
 # %% ../../nbs/4_networks/09_classifiers.ipynb #5ee5edda
 def paper_body(size: int) -> Any:
@@ -72,7 +73,7 @@ def body_config(body: Any, size: int) -> str:
 
 # %% ../../nbs/4_networks/09_classifiers.ipynb #b4358b20
 @dataclass(frozen=True)
-class Scaler:
+class Scaler(Summary):
     "Brings the data to a scale that suits a neural network."
 
     centre: Array

@@ -28,6 +28,10 @@ class Gaussians(Family):
 
     rank: int
     groups: Array
+    gaussian = True
+
+    def __str__(self) -> str:
+        return f"Gaussians in {self.rank} directions"
 
     @cached_property
     def layout(self) -> Array:

@@ -12,10 +12,11 @@ import numpy as np
 
 from .._base.checks import Array, require_known
 from .._base.parallel import tensorflow_and_keras
+from .._base.storage import Saved
 
 # %% ../../nbs/4_networks/01_losses.ipynb #cf81d4ea
 @dataclass(frozen=True)
-class Loss:
+class Loss(Saved):
     "A loss whose minimum is at ln K: 'logistic', 'exponential' or 'lpop'."
 
     name: str = "logistic"

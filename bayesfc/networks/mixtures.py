@@ -10,12 +10,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from .._base.checks import Array
 from .._base.parallel import tensorflow_and_keras
+from .._base.storage import Saved
 
 # %% ../../nbs/4_networks/05_mixtures.ipynb #5178bda0
 @dataclass(frozen=True)
@@ -28,8 +29,12 @@ class Mixture:
     memory: Any = None  # whatever the family carries from one refit to the next
 
 
-class Family(ABC):
+class Family(Saved, ABC):
     "A kind of mixture component."
+
+    gaussian: ClassVar[bool] = (
+        False  # such densities cover all of the data, and so can also spot strange ones
+    )
 
     @property
     @abstractmethod

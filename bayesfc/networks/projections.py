@@ -13,10 +13,11 @@ from scipy import linalg, sparse
 
 from .._base.checks import Array
 from .._base.disk_arrays import DiskArray
+from .summaries import Summary
 
 # %% ../../nbs/4_networks/03_projections.ipynb #125ea6c3
 @dataclass(frozen=True)
-class Projection:
+class Projection(Summary):
     "Coordinates along the directions that matter, then the squared length of each group of the others."
 
     logged: Array  # which columns are replaced by their logarithms
@@ -235,7 +236,7 @@ def widened(projection: Projection) -> Projection | None:
 
 # %% ../../nbs/4_networks/03_projections.ipynb #df3cee10
 @dataclass(frozen=True)
-class Sketch:
+class Sketch(Summary):
     "The leading directions of very wide data, and the length of the rest."
 
     centre: Array

@@ -5,7 +5,7 @@ __all__ = ['REFUSAL_RATE', 'tail_limit', 'Support', 'learn_support']
 
 # %% ../../nbs/4_networks/10_support.ipynb #ebd04fb4
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import cast
 
 import numpy as np
@@ -13,8 +13,10 @@ from scipy import special
 
 from .._base.checks import Array
 from .._base.disk_arrays import DiskArray
+from .._base.storage import Saved
 from .densities import DensityRatio
 from .projections import Projection
+from .summaries import Summary, Unchanged
 
 # %% ../../nbs/4_networks/10_support.ipynb #710820eb
 REFUSAL_RATE = 1e-6
@@ -30,12 +32,13 @@ def tail_limit(scores: Array, origin: float) -> float:
 
 # %% ../../nbs/4_networks/10_support.ipynb #d34a78f5
 @dataclass(frozen=True)
-class Support:
+class Support(Saved):
     "The region where either model's draws are found."
 
     densities: DensityRatio
     limits: Array  # for each model, the greatest surprise and the greatest quietness
     usual_noise: float
+    sketch: Summary = field(default_factory=Unchanged)  # what very wide data go through first
 
     def _noise(self, viewed: Array) -> Array:
         "The variance in the directions that hold only noise, or 1 if there are too few to tell."
@@ -76,10 +79,10 @@ class Support:
         warnings.warn(message, stacklevel=2)
 
 
-def learn_support(densities: DensityRatio, held: list[DiskArray]) -> Support:
+def learn_support(densities: DensityRatio, held: list[DiskArray], sketch: Summary) -> Support:
     "Limits from draws that the densities have not seen."
     viewed = [np.concatenate([densities.view(chunk) for chunk in array]) for array in held]
-    support = Support(densities, np.zeros(0), 1.0)
+    support = Support(densities, np.zeros(0), 1.0, sketch)
     scores = [support.scores(rows)[model] for model, rows in enumerate(viewed)]
     limits = [
         [tail_limit(surprise, surprise.min()), tail_limit(quietness, 0)] for surprise, quietness in scores

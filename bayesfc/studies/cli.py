@@ -23,9 +23,9 @@ from scipy import special
 
 from .._base.parallel import workers
 from ..forecasts.conditions import posterior_above
-from ..forecasts.tallies import chance_text
 from .catalogue import BUILT_IN, new_study
 from .files import read_observations
+from .results import answer_text
 
 # %% ../../nbs/8_studies/12_cli.ipynb #38488545
 MISTAKE, NOT_PASSED, INTERRUPTED = 2, 3, 130
@@ -64,18 +64,15 @@ def _run(options: argparse.Namespace) -> int:
     out = options.out or Path("results", name.parent.name if name.name == "study.toml" else name.stem)
     print(*filter(None, [study.title, study.description]), sep="\n", flush=True)
     with _executor(options) as executor:
-        results = run_study(study, folder, out, overwrite=options.overwrite, executor=executor)
-    print("The chance of a detection, if M1 is true:")
-    for p in results["probability"].values():
-        print(f"  {chance_text(p['value'], p['error']):>15}  {p['condition']}  [{p['status']}]")
-    findings = [sweep["finding"] for sweep in results["sweeps"]]
-    lines = [
-        *findings,
-        results["note"] or "Validation passed.",
-        *(f"  {reason}" for reason in results["validation"]["reasons"]),
-    ]
-    print(*filter(None, lines), f"Report: {Path(out, 'report.html')}", sep="\n")
-    return 0 if results["validation"]["passed"] else NOT_PASSED
+        record = run_study(study, folder, out, overwrite=options.overwrite, executor=executor)
+    answer = answer_text([*record.probability.values()], record.validation.verdict, record.validation.reasons)
+    print(
+        answer,
+        *(s.finding for s in record.sweeps if s.finding),
+        f"Report: {Path(out, 'report.html')}",
+        sep="\n",
+    )
+    return 0 if record.validation.passed else NOT_PASSED
 
 # %% ../../nbs/8_studies/12_cli.ipynb #a8fbb3aa
 def _as_options(message: str) -> str:
@@ -102,8 +99,8 @@ def _evaluate(options: argparse.Namespace) -> int:
     except ValueError as refusal:
         raise ValueError(_as_options(str(refusal))) from refusal
     table = pd.DataFrame({"log_k": value, "error": error, "posterior_m1": special.expit(value - even_odds)})
-    if network.learned.note:
-        print(network.learned.note, file=sys.stderr)
+    if network.note:
+        print(network.note, file=sys.stderr)
     if options.csv:
         table.to_csv(sys.stdout, index=False, float_format="%.6g")
     else:
@@ -112,7 +109,7 @@ def _evaluate(options: argparse.Namespace) -> int:
             sep="\n",
         )
         print(f"K is of M1 over M0, and P(M1) = {options.prior:g} before the data.")
-    return NOT_PASSED if network.learned.note else 0
+    return NOT_PASSED if network.note else 0
 
 # %% ../../nbs/8_studies/12_cli.ipynb #d89ab17a
 def _parser() -> argparse.ArgumentParser:

@@ -11,6 +11,7 @@ import sys
 import traceback
 import types
 from collections.abc import Callable
+from importlib import resources
 from pathlib import Path
 from typing import Any, cast
 
@@ -153,7 +154,7 @@ def draws_fingerprint(study: Study, folder: Path, sources: list[Source], read: s
         if study.draws
         else []
     )
-    own = [path for path in code if not path.is_relative_to(Path(__file__).parents[1])]
+    own = [path for path in code if not path.is_relative_to(str(resources.files("bayesfc")))]
     text = "".join(path.read_text(encoding="utf-8", errors="replace") for path in own)
     data = data_files(read - code, folder, text and text + repr(study.models)) if own else []
     return digest(

@@ -2,7 +2,7 @@
 
 # %% auto #0
 __all__ = ['TrainingDraws', 'Section', 'Models', 'DrawFiles', 'Training', 'Validating', 'Forecasting', 'Plotting', 'Sweeping',
-           'Study', 'read_study']
+           'Settings', 'Study', 'read_study']
 
 # %% ../../nbs/8_studies/06_settings.ipynb #c278f822
 import re
@@ -10,7 +10,7 @@ import tomllib
 from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -73,7 +73,7 @@ TrainingDraws = Annotated[int, Field(ge=100)]
 
 class Training(Section, frozen=True):
     n: TrainingDraws | tuple[TrainingDraws, TrainingDraws] | None = None
-    recipe: Literal["default", "paper", "densities"] = "default"
+    recipe: str = "default"
     loss: Literal["logistic", "exponential", "lpop"] | None = None
     alpha: PositiveFloat = 2.0
     summary: str | None = None
@@ -104,7 +104,7 @@ class Forecasting(Section, frozen=True):
     @field_validator("sigma", "log_k", mode="before")
     @classmethod
     def _one_or_many(cls, value: Any) -> Any:
-        return value if isinstance(value, list) else [value]
+        return value if isinstance(value, list | tuple) else [value]
 
 # %% ../../nbs/8_studies/06_settings.ipynb #857890f7
 class Plotting(Section, frozen=True):
@@ -119,37 +119,33 @@ class Sweeping(Section, frozen=True):
     target: Annotated[float, Field(gt=0, lt=1)] | None = None
     n: PositiveInt = 150_000
 
-# %% ../../nbs/8_studies/06_settings.ipynb #4fc6325f
-class Study(Section, frozen=True):
-    "Two models, and the settings of their forecast."
+# %% ../../nbs/8_studies/06_settings.ipynb #825839af
+def _explained(error: ValidationError) -> str:
+    lines = []
+    for problem in error.errors():
+        place, message = ".".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, ")
+        given = "" if isinstance(problem["input"], dict) else f", not {problem['input']!r}"
+        lines.append(f"{place}: {message}{given}" if place else message)
+    return "\n".join(lines)
+
+
+class Settings(Section, frozen=True):
+    "How to make a forecast, whatever the models. `bf.run` takes the same keys."
 
     format: int = 1
     title: str = "A fully Bayesian forecast"
     description: str = ""
     citations: list[str] = Field(default_factory=list)
     seed: NonNegativeInt = 0
-    models: Models | None = None
-    draws: DrawFiles | None = None
-    priors: dict[str, Any] = Field(default_factory=dict)
     training: Training = Training()
     validation: Validating = Validating()
     forecast: Forecasting = Forecasting()
     plot: Plotting = Plotting()
-    sweeps: list[Sweeping] = Field(default_factory=list)
 
     @model_validator(mode="after")
-    def _coherent(self) -> "Study":
-        if (self.models is None) == (self.draws is None):
-            raise ValueError("A study needs either [models] or [draws], and not both.")
-        if self.draws and (self.priors or self.sweeps):
-            raise ValueError("Stored draws cannot be given new priors or be swept. That needs [models].")
+    def _has_a_question(self) -> Self:
         if not self.conditions:
             raise ValueError("Give at least one threshold, in forecast.sigma or forecast.log_k.")
-        for name, prior in self.priors.items():
-            try:
-                as_prior(prior)
-            except ValueError as error:
-                raise ValueError(f"priors.{name}: {error}") from error
         return self
 
     @property
@@ -162,6 +158,36 @@ class Study(Section, frozen=True):
     def main_condition(self) -> Condition:
         "The one that the figures and the sweeps show: 3 sigma if it is asked for, and otherwise the first."
         return self.conditions.get("3 sigma", next(iter(self.conditions.values())))
+
+    @classmethod
+    def checked(cls, values: dict[str, Any], where: str) -> Self:
+        "The settings, or an error that names each mistake."
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise ValueError(f"In {where}: {_explained(error)}") from None
+
+# %% ../../nbs/8_studies/06_settings.ipynb #3126d7cf
+class Study(Settings, frozen=True):
+    "Two models, and the settings of their forecast."
+
+    models: Models | None = None
+    draws: DrawFiles | None = None
+    priors: dict[str, Any] = Field(default_factory=dict)
+    sweeps: list[Sweeping] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _coherent(self) -> "Study":
+        if (self.models is None) == (self.draws is None):
+            raise ValueError("A study needs either [models] or [draws], and not both.")
+        if self.draws and (self.priors or self.sweeps):
+            raise ValueError("Stored draws cannot be given new priors or be swept. That needs [models].")
+        for name, prior in self.priors.items():
+            try:
+                as_prior(prior)
+            except ValueError as error:
+                raise ValueError(f"priors.{name}: {error}") from error
+        return self
 
 # %% ../../nbs/8_studies/06_settings.ipynb #626a30bd
 def _override(settings: dict[str, Any], assignment: str) -> None:
@@ -177,15 +203,6 @@ def _override(settings: dict[str, Any], assignment: str) -> None:
         if not isinstance(settings := settings.setdefault(name, {}), dict):
             raise ValueError(f"Cannot set {path}: {name} is not a table.")
     settings[key] = value
-
-
-def _explained(error: ValidationError) -> str:
-    lines = []
-    for problem in error.errors():
-        place, message = ".".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, ")
-        given = "" if isinstance(problem["input"], dict) else f", not {problem['input']!r}"
-        lines.append(f"{place}: {message}{given}" if place else message)
-    return "\n".join(lines)
 
 # %% ../../nbs/8_studies/06_settings.ipynb #1abd460c
 def read_study(name: str, overrides: Iterable[str] = ()) -> tuple[Study, Path]:
@@ -204,7 +221,4 @@ def read_study(name: str, overrides: Iterable[str] = ()) -> tuple[Study, Path]:
         )
     for assignment in overrides:
         _override(settings, assignment)
-    try:
-        return Study.model_validate(settings), path.resolve().parent
-    except ValidationError as error:
-        raise ValueError(f"In {name}: {_explained(error)}") from None
+    return Study.checked(settings, name), path.resolve().parent

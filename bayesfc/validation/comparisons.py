@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from .._base.checks import Array, real_array, require_finite
+from .._base.storage import Saved
 from ..evidence.estimators import Estimator, estimate_draws
 from ..forecasts.conditions import Condition, as_condition, sigma
 from ..forecasts.plots import BLUE, GREY, new_axes
@@ -42,7 +43,7 @@ def _rms(values: Any) -> float:
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
+class Comparison(Saved):
     "An estimator's ln K beside a reference's."
 
     log_k: Array
@@ -56,7 +57,7 @@ class Comparison:
         errors = pd.Series(self.log_k - self.reference).groupby(pd.cut(self.reference, BANDS), observed=True)
         return errors.agg(count="size", bias="mean", rms=_rms).rename_axis("reference ln K")
 
-    def _verdicts(self, condition: Condition) -> dict[str, Any]:
+    def verdict(self, condition: Condition) -> dict[str, Any]:
         ours, theirs = condition(self.log_k), condition(self.reference)
         # A reference value that has not converged counts only if its error cannot change its verdict.
         sure, tests = self.reference_error < 1, 2 * len(self.conditions)
@@ -87,7 +88,7 @@ class Comparison:
     def verdicts(self) -> pd.DataFrame:
         "For each condition: how often the verdicts agree, the shift in probability, and the error near the threshold."
         return pd.DataFrame(
-            [self._verdicts(c) for c in self.conditions], index=[c.label for c in self.conditions]
+            [self.verdict(c) for c in self.conditions], index=[c.label for c in self.conditions]
         )
 
     def plot(self, ax: Any = None) -> Any:

@@ -14,7 +14,6 @@ from .._base.checks import Array
 from ..forecasts.conditions import Condition
 from ..models.simulation import Source, Stored
 from ..networks.network import Network
-from ..networks.nuisance_summaries import NuisanceSummary
 from ..networks.training import FEWEST_DRAWS, train
 from .comparisons import net_shift, smaller_side
 
@@ -49,11 +48,7 @@ def learning_curve(
     executor: Executor | None = None,
 ) -> LearningCurve:
     "The curve of `network`, given some `fresh` draws of each model."
-    draws, classifier, recipe = (
-        network.settings["draws"],
-        network.learned.classifier,
-        network.settings["recipe"],
-    )
+    draws = network.provenance.draws
     growth = max(4, max(draws) / 100_000)
     stored = [isinstance(source, Stored) for source in sources]
     first, second = (
@@ -64,16 +59,6 @@ def learning_curve(
         rows[:n] if finite else s for s, rows, finite, n in zip(sources, fresh, stored, (first, second))
     ]
     data = fresh[1][second * stored[1] :]
-    own_body = classifier is not None and classifier.body not in ("default", "paper")
-    smaller = train(
-        *models,
-        n=(first, second),
-        seed=seed,
-        recipe=recipe if classifier else "densities",
-        summary=None if isinstance(network.summary, NuisanceSummary) else network.summary,
-        body=(network.body or classifier.body) if classifier and own_body else None,
-        loss=classifier.loss.name if classifier else None,
-        alpha=classifier.loss.alpha if classifier else 2.0,
-        executor=executor,
-    )
+    like_it = {"recipe": type(network.learner), "summary": network.summary, **network.learner.options()}
+    smaller = train(*models, n=(first, second), seed=seed, executor=executor, **like_it)
     return LearningCurve(network(data, check=False), smaller(data, check=False), max(4, draws[1] / second))

@@ -19,13 +19,14 @@ from .._base.seeds import generator
 from ..evidence.estimators import estimate_draws
 from ..evidence.references import Reference
 from ..forecasts.conditions import as_condition
-from ..models.composition import has_gaussian_likelihood
+from ..models.composition import has_likelihood
+from ..models.noise import GaussianNoise
 from ..models.simulation import Source, as_sources, batches, in_order, unseen
-from ..networks.network import Network, summarised
+from ..networks.network import Network
 from ..networks.nuisance_summaries import nuisance_summary
+from ..networks.summaries import Unchanged
 from ..networks.training import require_disk, require_room_to_learn
 from .comparisons import DETECTIONS, compare
-from .coverage import coverage
 from .learning_curves import learning_curve
 from .sharpness import invariant_challenge, neural_challenge, template_challenge
 from .verdicts import Validation, lack_of_power, more_to_learn
@@ -46,7 +47,7 @@ def _draw(
     for draws in batches(source, n, seed, purpose, executor):
         log_k.append(estimate_draws(estimator, *draws).value)
         first.append(draws.data[: max(0, room - array.rows)].copy())
-        array.append(summarised(summary, draws.data).reshape(len(draws.data), -1))
+        array.append(summary(draws.data).reshape(len(draws.data), -1))
     return _Fresh(array, np.concatenate(log_k), np.concatenate(first))
 
 # %% ../../nbs/5_validation/08_protocol.ipynb #fd2e4c1c
@@ -55,7 +56,7 @@ def _reference_for(reference: Any, models: list[Any]) -> Any:
         return reference
     require_known([reference], ["auto"], "reference")
     with suppress(TooLarge):
-        return Reference(*models) if all(map(has_gaussian_likelihood, models)) else None
+        return Reference(*models) if all(has_likelihood(m, GaussianNoise) for m in models) else None
     return None
 
 
@@ -78,7 +79,7 @@ def validate(
     require_room_to_learn(sources[0].shape, counts)
     require_disk(sources, counts)
     models, compared = [source.model for source in sources], whole_number(reference_draws, "reference_draws")
-    reference, summary = _reference_for(reference, models), nuisance_summary(*models)
+    reference, summary = _reference_for(reference, models), nuisance_summary(*models) or Unchanged()
     fresh = [
         _draw(estimator, *plan, seed, f"validate M{m}", summary, executor) for m, plan in enumerate(plans)
     ]
@@ -88,14 +89,14 @@ def validate(
         fresh[1].first[: min(compared, 2000)],
     )
     result = Validation(
-        coverage(log_k, [c.threshold for c in conditions if c.threshold is not None]),
+        log_k,
         [neural_challenge(arrays, log_k, generator(seed, "examine"))],
         None if reference is None else compare(log_k[1][: len(sample)], reference, sample, conditions),
         conditions,
     )
     if not result.passed or (result.comparison and result.comparison.verdicts["confirmed"].all()):
         return result
-    shape = arrays[0].head(1).shape[1:] if summary else sources[0].shape
+    shape = arrays[0].head(1).shape[1:] if summary.parameters else sources[0].shape
     challenges = [
         *result.challenges,
         invariant_challenge(arrays, log_k, shape),

@@ -6,7 +6,7 @@ __all__ = ['Challenge', 'neural_challenge', 'invariant_challenge', 'template_cha
 # %% ../../nbs/5_validation/05_sharpness.ipynb #9edb0ff7
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
@@ -14,12 +14,14 @@ from scipy import special
 from .._base.checks import Array
 from .._base.disk_arrays import DiskArray
 from .._base.parallel import one_numpy_thread, threaded_map
+from .._base.storage import Saved
 from ..networks.classifiers import Trainer, bases_of, build, cosine_schedule, learn_scaler, with_base
 from ..networks.losses import Loss, Pair, loss_gain
 from .invariants import learn_invariants, template_matches
 
 # %% ../../nbs/5_validation/05_sharpness.ipynb #b537517e
-class Challenge(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Challenge(Saved):
     "ln K on draws that a challenger has not seen: the estimator's, and the challenger's."
 
     before: Pair

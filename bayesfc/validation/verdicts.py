@@ -14,11 +14,12 @@ import numpy as np
 import pandas as pd
 
 from .._base.checks import Array
+from .._base.storage import Saved
 from ..forecasts.conditions import Condition
 from ..forecasts.plots import new_axes, stamp
 from ..networks.losses import Pair, mean_loss
 from .comparisons import Comparison
-from .coverage import Coverage
+from .coverage import Coverage, coverage, false_alarm_table
 from .sharpness import Challenge
 
 # %% ../../nbs/5_validation/07_verdicts.ipynb #848247ed
@@ -100,14 +101,18 @@ TO_SETTLE = (
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Validation:
+class Validation(Saved):
     "The verdict on an estimator: `.verdict`, `.passed`, `.reasons`, `.status`, `.table` and `.plot()`."
 
-    coverage: Coverage
+    log_k: Pair  # of fresh draws of each model
     challenges: Sequence[Challenge]
     comparison: Comparison | None
     conditions: Sequence[Condition]
     doubts: Sequence[str] = ()
+
+    @cached_property
+    def coverage(self) -> Coverage:
+        return coverage(self.log_k, [c.threshold for c in self.conditions if c.threshold is not None])
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -137,17 +142,23 @@ class Validation:
     @property
     def status(self) -> dict[str, str]:
         "What each condition rests on, by its label."
-        return {condition.label: self._status(i) for i, condition in enumerate(self.conditions)}
+        return {condition.label: self.status_of(condition) for condition in self.conditions}
 
-    def _status(self, i: int) -> str:
-        against = self.comparison.verdicts.iloc[i] if self.comparison else None
+    def status_of(self, condition: Condition) -> str:
+        "What any condition rests on."
+        against = self.comparison.verdict(condition) if self.comparison else None
         if not self.table["passed"].iloc[:4].all() or (against is not None and against["failed"]):
             return "failed"
         if against is not None and against["confirmed"] and against["near"] >= ENOUGH:
             return "verified by a reference"
         if self.doubts:
             return "inconclusive"
-        alarms = self.coverage.false_alarms["predicted"].get(self.conditions[i].threshold, 0)
+        level = condition.threshold
+        alarms = (
+            false_alarm_table(self.log_k, np.array([level]))["predicted"].iloc[0]
+            if level and level > 0
+            else 0
+        )
         return "verified by coverage" if alarms >= ENOUGH else "extrapolated"
 
     def plot(self, axes: Any = None) -> Any:

@@ -14,7 +14,7 @@ from problems import tilt_chance, tilt_log_k, tilt_models
 import bayesfc as bf
 from bayesfc.studies.catalogue import BUILT_IN
 from bayesfc.studies.cli import main
-from bayesfc.studies.folders import Run
+from bayesfc.studies.folders import job_for
 from bayesfc.studies.settings import read_study
 
 COMMAND = str(Path(sys.executable).with_name("bayesfc"))
@@ -257,7 +257,7 @@ def test_a_data_file_that_matters_only_to_rare_skies_changes_the_fingerprint(
     monkeypatch.chdir(tmp_path)
 
     def key():
-        return Run(*read_study(path), tmp_path / "out", None).key
+        return job_for(*read_study(path), tmp_path / "out")[1]
 
     write_gain(tmp_path, 1.0)
     before = key()

@@ -429,9 +429,9 @@ def test_a_remedy_is_given_as_it_is_typed(saved, monkeypatch, capsys):
     with pytest.raises(ValueError, match=r"draws\.header = true or draws\.header = false"):
         DrawFiles(m0="", m1="").read(paths, paths)
     assert [len(m.rows) for m in DrawFiles(m0="", m1="", header=True).read(paths, paths)] == [2, 2]
-    network = SimpleNamespace(shape=(4,), channels=tuple("ugri"), learned=SimpleNamespace(note=""))
+    network = SimpleNamespace(shape=(4,), channels=tuple("ugri"), note="")
     network.estimate = lambda data, check: (data[:, 0], data[:, 1], None)
-    monkeypatch.setattr("bayesfc.runs.load_study_network", lambda folder: network)
+    monkeypatch.setattr("bayesfc.studies.folders.load_study_network", lambda folder: network)
     command = ["evaluate", "results", str(paths[0]), "--csv"]
     assert main(command) == 2 and "--header or --no-header" in capsys.readouterr().err
     for text, options, log_k in [(None, ["--no-header"], [1, 5, 2]), ("i,r,g,u\n1,2,3,4\n", [], [4])]:

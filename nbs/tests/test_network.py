@@ -109,7 +109,7 @@ def test_the_same_seed_gives_the_same_network():
 
 def test_the_papers_network_has_the_papers_layers():
     net = bf.train(shifted(0), shifted(2), n=200_000, recipe="paper", alpha=1.5)
-    kernels = [w.shape for w in net.learned.classifier.members[0] if w.ndim == 2]
+    kernels = [w.shape for w in net.learner.classifier.members[0] if w.ndim == 2]
     assert kernels == [(1, 130), (130, 16), (16, 16), (16, 16), (16, 16), (16, 1)]
     np.testing.assert_allclose(net([[0.0], [1.0], [2.0]]), [-2, 0, 2], atol=0.25)
 
@@ -154,7 +154,7 @@ def test_a_body_learns_what_the_densities_miss_and_is_saved(loss, tmp_path):
     m0, m1 = (lambda n, rng, depth=depth: twisted(depth)(n, rng)[..., None] for depth in (-0.8, 0.8))
     net, data = bf.train(m0, m1, n=30_000, body=small_body(), loss=loss), m1(1000, np.random.default_rng(0))
     exact = 2 * np.arctanh(0.8 * np.tanh(2 * data[:, :3, 0].prod(axis=1)))
-    assert net.learned.classifier.loss.name == loss and rms(net(data) - exact) < 0.6 * rms(exact)
+    assert net.learner.classifier.loss.name == loss and rms(net(data) - exact) < 0.6 * rms(exact)
     net.save(tmp_path / "net")
     assert np.array_equal(bf.load(tmp_path / "net")(data), net(data))
 
