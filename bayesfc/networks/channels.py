@@ -86,10 +86,8 @@ def learn_channels(arrays: list[DiskArray], columns: Array) -> tuple[ChannelView
     ends = np.array([(chunk.min(axis=0), chunk.max(axis=0)) for array in arrays for chunk in array])[
         :, :, columns
     ]
-    lowest, highest = (
-        np.maximum(ends.min(axis=(0, 1)) - 3 * step, np.where(step > 0, origin, -np.inf)),
-        ends.max(axis=(0, 1)) + 3 * step,
-    )
+    lowest = np.maximum(ends.min(axis=(0, 1)) - 3 * step, np.where(step > 0, origin, -np.inf))
+    highest = ends.max(axis=(0, 1)) + 3 * step
     first, last = np.arcsinh(view.pair(np.array([lowest, highest]))[0] / 2)
     t, ends_of_rule = np.linspace(first, last, GRID), np.array([[3 / 8], [7 / 6], [23 / 24]])
     u, widths = 2 * np.sinh(t), 2 * np.cosh(t) * (t[1] - t[0])

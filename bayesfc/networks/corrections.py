@@ -114,20 +114,15 @@ def _neural_trials(
     draws: TrainingSet, base: Mixtures, rng: np.random.Generator
 ) -> tuple[Classifier | None, bool]:
     "An ensemble that improves on `base`, if there is one, and whether it does better without the base."
-    scaler, body = (
-        learn_scaler(draws.fit, whiten=draws.body is None),
-        "default" if draws.body is None else draws.body,
-    )
+    scaler = learn_scaler(draws.fit, whiten=draws.body is None)
+    body = "default" if draws.body is None else draws.body
     shape = scaler(draws.fit[0].head(1)).shape[1:] if draws.body is None else draws.shape
 
     def prepared(array: DiskArray) -> Iterator[Array]:
         return (with_base(scaler(chunk), base.members(chunk).mean(axis=0)) for chunk in array)
 
-    pending, fit, held = (
-        [*map(prepared, draws.fit)],
-        [DiskArray(), DiskArray()],
-        [DiskArray(prepared(a)) for a in draws.held],
-    )
+    pending, fit = [*map(prepared, draws.fit)], [DiskArray(), DiskArray()]
+    held = [DiskArray(prepared(array)) for array in draws.held]
     before, size = [bases_of(array) for array in held], sum(array.rows for array in draws.fit)
     short, full = cosine_schedule(size, 4, 300, 1200), cosine_schedule(size, 8, 3000, 5000, checkpoints=12)
     trainer = Trainer(build(body, shape, draws.loss, rng), draws.loss, full)

@@ -170,10 +170,8 @@ def _try(
     candidate: Candidate, arrays: list[DiskArray], held: list[DiskArray], rng: np.random.Generator
 ) -> list[_Trial]:
     view, families, most_splits, counts = candidate
-    samples, trials = (
-        [_sample(array, view, min(max(250_000, array.rows // 2), 10**6)) for array in arrays],
-        [],
-    )
+    samples = [_sample(array, view, min(max(250_000, array.rows // 2), 10**6)) for array in arrays]
+    trials = []
     for rows, others, held_out in zip(samples, samples[::-1], held):
         options: list[tuple[float, _Trial]] = []
         test = _sample(held_out, view, 20_000)

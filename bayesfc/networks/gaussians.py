@@ -60,11 +60,9 @@ class Gaussians(Family):
 
     def refit(self, sums: Array, memory: Any) -> Mixture:
         r, counts, (i, j) = self.rank, sums[:, 0], np.triu_indices(self.rank + 1)
-        means, share, moments = (
-            sums / counts[:, None],
-            counts / counts.sum(),
-            np.zeros((len(sums), r + 1, r + 1)),
-        )
+        means = sums / counts[:, None]
+        share = counts / counts.sum()
+        moments = np.zeros((len(sums), r + 1, r + 1))
         moments[:, i, j] = moments[:, j, i] = means[:, : len(i)]
         centre, floor = moments[:, 0, 1:], np.eye(r) if memory is None else memory
         root = np.linalg.cholesky(floor + 1e-10 * np.eye(r))
@@ -80,10 +78,8 @@ class Gaussians(Family):
         axes = whiten.T @ axes / np.sqrt(variance)[:, None]
         precision, scales = axes @ axes.transpose(0, 2, 1), self._scales(means[:, len(i) :], counts)
         form = np.zeros_like(moments)
-        form[:, 1:, 1:], form[:, 0, 1:] = (
-            -precision * (1 - np.eye(r) / 2),
-            np.einsum("kij,kj->ki", precision, centre),
-        )
+        form[:, 1:, 1:] = -precision * (1 - np.eye(r) / 2)
+        form[:, 0, 1:] = np.einsum("kij,kj->ki", precision, centre)
         log_volume = np.log(variance).sum(axis=1) + 2 * np.log(np.diag(root)).sum() + r * np.log(2 * np.pi)
         log_volume += (np.log(scales) + 1 / scales - 1) @ self.groups
         form[:, 0, 0] = np.log(share) - ((form[:, 0, 1:] * centre).sum(axis=1) + log_volume) / 2

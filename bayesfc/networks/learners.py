@@ -121,10 +121,8 @@ def support_scores(support: Support | None, rows: Array, kernel: Kernel) -> Arra
 def calibration(log_k: Pair) -> Array | None:
     "Values of ln K, and the shift that each needs, from draws of M0 and of M1."
     values, label = np.concatenate(log_k), np.repeat([0, 1], [len(part) for part in log_k])
-    chance, index = (
-        special.expit(values + np.log(len(log_k[1]) / len(log_k[0]))),
-        np.digitize(values, np.arange(-4, 4)),
-    )
+    chance = special.expit(values + np.log(len(log_k[1]) / len(log_k[0])))
+    index = np.digitize(values, np.arange(-4, 4))
     count, ones, due, total = (np.bincount(index, w, 9)[:8] for w in (None, label, chance, values.clip(-5)))
     shift = np.log((ones + 0.5) / (count - ones + 0.5) * (count - due + 0.5) / (due + 0.5))
     error = np.sqrt(1 / (np.maximum(ones, due) + 0.5) + 1 / (count - np.minimum(ones, due) + 0.5))

@@ -96,10 +96,8 @@ def precision_for(stacks: Sequence[Array]) -> str:
 
 def _run(task: str, family: Family, rows: Array, stack: Array) -> list[Array]:
     tf, dtype = tensorflow_and_keras()[0], precision_for([stack])
-    kernel, step = (
-        _kernel(family.features, dtype, task),
-        max(1024, 2**20 // max(family.size, stack[..., 0].size, 64)),
-    )
+    kernel = _kernel(family.features, dtype, task)
+    step = max(1024, 2**20 // max(family.size, stack[..., 0].size, 64))
     fixed = [tf.constant(values.astype(dtype)) for values in (family.layout, stack)]
     return [
         kernel(tf.constant(rows[i : i + step].astype(dtype)), *fixed).numpy()
@@ -167,10 +165,8 @@ def effort(rows: int) -> float:
 
 def _settle(family: Family, rows: Array, weights: Array, memory: Any, rng: np.random.Generator) -> Mixture:
     "Ten steps of EM, each on a run of rows just long enough for this many components."
-    size, sums = (
-        min(len(rows), max(8000, 600 * len(weights)), int(100_000 * effort(len(rows)))),
-        np.zeros_like(weights),
-    )
+    size = min(len(rows), max(8000, 600 * len(weights)), int(100_000 * effort(len(rows))))
+    sums = np.zeros_like(weights)
     for step in range(10):
         start = rng.integers(len(rows) - size + 1)
         fresh = shared_sums(family, rows[start : start + size], weights)

@@ -167,10 +167,8 @@ def _cell_means(array: DiskArray, projection: Projection, cells: int = 64) -> Ar
 
 def _extended(projection: Projection, vectors: Array) -> Projection:
     "`projection` with more directions taken from its noise group."
-    matrix, sizes = (
-        _with_leading(projection.matrix, projection.rank, vectors),
-        projection.groups - len(vectors),
-    )
+    matrix = _with_leading(projection.matrix, projection.rank, vectors)
+    sizes = projection.groups - len(vectors)
     return replace(projection, matrix=matrix, rank=projection.rank + len(vectors), groups=sizes[sizes > 0])
 
 

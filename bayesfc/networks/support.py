@@ -64,10 +64,8 @@ class Support(Saved):
 
     def check(self, scores: Array) -> None:
         "Refuse rows that are unlike the draws of both models."
-        strange, n = (
-            np.flatnonzero(~(scores <= self.limits[:, :, None]).all(axis=1).any(axis=0)),
-            scores.shape[2],
-        )
+        strange = np.flatnonzero(~(scores <= self.limits[:, :, None]).all(axis=1).any(axis=0))
+        n = scores.shape[2]
         if len(strange) == 0:
             return
         message = (

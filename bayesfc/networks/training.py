@@ -81,10 +81,8 @@ def _drawn(
     plan: Allotment, seed: int, purpose: str, summary: Summary, executor: Executor | None
 ) -> tuple[DiskArray, DiskArray]:
     "One model's summarised draws: those held out, and those to fit."
-    rng, stream = (
-        generator(seed, purpose, "summary"),
-        batches(plan.source, plan.draws, seed, purpose, executor),
-    )
+    rng = generator(seed, purpose, "summary")
+    stream = batches(plan.source, plan.draws, seed, purpose, executor)
     return split_off((summary.for_training(draws.data, rng) for draws in stream), plan.held_out)
 
 # %% ../../nbs/4_networks/14_training.ipynb #9c20fc15
