@@ -5,7 +5,6 @@ __all__ = ['frequencies', 'radiometer_noise', 'models', 'PublishedSets', 'publis
 
 # %% ../../nbs/7_cm21/03_experiment.ipynb #902e0cad
 import math
-from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import NamedTuple
 
@@ -45,11 +44,9 @@ def radiometer_noise(
 @lru_cache(maxsize=16)
 def _signal(kind: str, z_range: tuple[float, float], resolution: float) -> Signal:
     frequency = frequencies(z_range, resolution)
-    return (
-        Signal(Emulator(frequency), **PRIORS)
-        if kind == "globalemu"
-        else Signal(partial(trough, frequency), **TROUGH_PRIORS)
-    )
+    if kind == "globalemu":
+        return Signal(Emulator(frequency), **PRIORS)
+    return Signal(partial(trough, frequency), **TROUGH_PRIORS)
 
 
 def models(
@@ -65,16 +62,13 @@ def models(
     "The models without and with the 21-cm signal. Data are in K, in ascending frequency."
     require_known([signal], ["globalemu", "trough"], "signal")
     frequency = frequencies(z_range, resolution)
-    m0: Model = GaussianNoise(
-        noise if hours is None else radiometer_noise(frequency, hours, resolution), len(frequency)
-    )
+    sigma = noise if hours is None else radiometer_noise(frequency, hours, resolution)
+    m0: Model = GaussianNoise(sigma, len(frequency))
     if foregrounds:
-        kinds: dict[str, Callable[[Array], Model]] = {
-            "physical": physical_foreground,
-            "log-polynomial": partial(log_polynomial_foreground, order=order),
-        }
-        require_known([kind := "physical" if foregrounds is True else str(foregrounds)], kinds, "foreground")
-        m0 = kinds[kind](frequency) + m0
+        kind = "physical" if foregrounds is True else str(foregrounds)
+        require_known([kind], ["physical", "log-polynomial"], "foreground")
+        make = physical_foreground if kind == "physical" else partial(log_polynomial_foreground, order=order)
+        m0 = make(frequency) + m0
     return m0, _signal(signal, (z_range[0], z_range[1]), resolution) + m0
 
 # %% ../../nbs/7_cm21/03_experiment.ipynb #0647b108
@@ -90,13 +84,8 @@ class PublishedSets(NamedTuple):
 def published_sets(foregrounds: bool = False) -> PublishedSets:
     "The test sets at 79 mK, or those with foregrounds at 15 mK."
     folder, noise = data_folder("polychord"), "0.015" if foregrounds else "0.079"
-    with (
-        np.load(folder / f"verification_data_noise_{noise}.npz") as sets,
-        np.load(folder / f"en_log_k_noise_{noise}.npz") as net,
-    ):
-        return PublishedSets(
-            sets["data"],
-            sets["labels"].ravel() == 1,
-            sets["log_bayes_ratios"].ravel(),
-            net[net.files[0]].ravel(),
-        )
+    with np.load(folder / f"en_log_k_noise_{noise}.npz") as net:
+        network = net[net.files[0]].ravel()
+    with np.load(folder / f"verification_data_noise_{noise}.npz") as sets:
+        has_signal = sets["labels"].ravel() == 1
+        return PublishedSets(sets["data"], has_signal, sets["log_bayes_ratios"].ravel(), network)

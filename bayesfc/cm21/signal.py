@@ -32,13 +32,12 @@ def redshift(frequency: ArrayLike) -> Array:
     "The redshift at which the line appears at `frequency` MHz."
     return np.asarray(1420 / np.asarray(frequency, dtype=float) - 1)
 
-# %% ../../nbs/7_cm21/01_signal.ipynb #4c232959
+# %% ../../nbs/7_cm21/01_signal.ipynb #72fcdbb1
 def _forward(xp: Any, weights: list[Array], scaled: Any) -> Any:
     "The network's output, (channels, n), for scaled parameters that are the columns of `scaled`."
     from_params, from_redshift, *layers = weights
-    hidden = xp.reshape(
-        (from_params @ scaled)[:, None, :] + from_redshift[:, :, None], (len(from_params), -1)
-    )
+    hidden = (from_params @ scaled)[:, None, :] + from_redshift[:, :, None]
+    hidden = xp.reshape(hidden, (len(from_params), -1))
     for matrix, bias in zip(layers[::2], layers[1::2]):
         hidden = matrix @ xp.tanh(hidden) + bias
     return xp.reshape(hidden, (from_redshift.shape[1], -1))
@@ -68,18 +67,12 @@ class Emulator:
         from_redshift = np.outer(kernel[7], np.interp(z, released.original_z, released.cdf)) + bias[:, None]
         arrays = [kernel[:7].T, from_redshift, *(a.T if a.ndim == 2 else a[:, None] for a in layers)]
         self.weights = [np.ascontiguousarray(a, np.float32) for a in arrays]
-        self.gain, self.offset = (
-            float(released.label_stds) / 1000,
-            np.interp(z, released.original_z, released.AFB) / 1000,
-        )
-        self.start, self.span = (
-            released.data_mins[:, None],
-            (released.data_maxs - released.data_mins)[:, None],
-        )
-        trained, table = (
-            np.hstack([self.start, self.start + self.span]),
-            np.array([p.bounds for p in PRIORS.values()]),
-        )
+        self.gain = float(released.label_stds) / 1000
+        self.offset = np.interp(z, released.original_z, released.AFB) / 1000
+        self.start = released.data_mins[:, None]
+        self.span = released.data_maxs[:, None] - self.start
+        trained = np.hstack([self.start, self.start + self.span])
+        table = np.array([prior.bounds for prior in PRIORS.values()])
         trained[LOGGED] = 10 ** trained[LOGGED]
         self.low = np.minimum(trained, table)[:, :1] * (1 - 1e-9)
         self.high = np.maximum(trained, table)[:, 1:] * (1 + 1e-9)
@@ -93,16 +86,15 @@ class Emulator:
     def __call__(
         self, f_star: Array, v_c: Array, f_x: Array, tau: Array, alpha: Array, e_min: Array, r_mfp: Array
     ) -> Array:
-        values = np.array(
-            np.broadcast_arrays(f_star, v_c, f_x, tau, alpha, e_min, r_mfp), dtype=float
-        ).reshape(7, -1)
+        params = np.broadcast_arrays(f_star, v_c, f_x, tau, alpha, e_min, r_mfp)
+        values = np.array(params, dtype=float).reshape(7, -1)
         if not (inside := (values >= self.low) & (values <= self.high)).all():
             i, row = np.argwhere(~inside)[0]
             limits = f"{self.low[i, 0]:.4g} to {self.high[i, 0]:.4g}"
             raise ValueError(
                 f"{list(PRIORS)[i]} = {values[i, row]:.4g} is outside the emulator's training range, {limits}."
             )
-        values[: len(LOGGED)] = np.log10(values[: len(LOGGED)])
+        values[LOGGED] = np.log10(values[LOGGED])
         scaled = ((values - self.start) / self.span).astype(np.float32)
         if scaled.shape[1] < 16:
             return np.asarray(_forward(np, self.weights, scaled).T * self.gain + self.offset)

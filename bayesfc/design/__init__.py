@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -25,7 +25,7 @@ from .._base.seeds import digest, generator
 from ..forecasts.conditions import Condition, as_condition
 from ..forecasts.plots import BLUE, GREEN, GREY, ORANGE, new_axes, plain
 from ..forecasts.table import stream_probability
-from ..forecasts.tallies import Probability, chance_text
+from ..forecasts.tallies import chance_text
 from ..models.composition import Model, Term, has_likelihood
 from ..models.noise import GaussianNoise
 from ..models.simulation import as_sources
@@ -58,38 +58,20 @@ class _SignalMemory:
         skies = [model.priors.sample(128, generator(0, "behaviour", part)) for part in range(16)]
 
         def shared(term: Term) -> Term:
+            if term.nuisance or not term.names or not isinstance(term.function, Hashable):
+                return term
             behaviour = digest(*(digest(term(params, 128)) for params in skies))
             return replace(term, function=partial(self._call, term.function, behaviour))
 
-        terms = [
-            t if t.nuisance or not t.names or not isinstance(t.function, Hashable) else shared(t)
-            for t in model.terms
-        ]
-        return Model(tuple(terms), model.priors, model.noise, model.simulators)
+        return Model(tuple(map(shared, model.terms)), model.priors, model.noise, model.simulators)
 
-# %% ../../nbs/6_design/01_sweeps.ipynb #3ef8bc2a
+# %% ../../nbs/6_design/01_sweeps.ipynb #fc9f50af
 def quick_network(m0: Any, m1: Any, **options: Any) -> Any:
     "A network on 60,000 draws of each model, with no neural correction where Gaussian noise makes one needless."
     plain_noise = has_likelihood(m0, GaussianNoise) and has_likelihood(m1, GaussianNoise)
     return train(m0, m1, n=60_000, recipe="densities" if plain_noise else "default", **options)
 
-
-@dataclass(frozen=True)
-class _ChanceOf:
-    "The chance of success of one design."
-
-    make_models: Callable[..., Sequence[Any]]
-    condition: Condition
-    method: Callable[[Any, Any], Any]
-    n: int
-    seed: int
-    memory: _SignalMemory = field(default_factory=_SignalMemory)
-
-    def __call__(self, settings: Mapping[str, Any]) -> Probability:
-        m0, m1 = map(self.memory.sharing, self.make_models(**settings))
-        return stream_probability(self.method(m0, m1), m1, self.condition, self.n, self.seed)
-
-# %% ../../nbs/6_design/01_sweeps.ipynb #2973d7cc
+# %% ../../nbs/6_design/01_sweeps.ipynb #dd9bf969
 class Requirement(NamedTuple):
     "The setting that just meets a target."
 
@@ -114,13 +96,10 @@ def _crossing(x: Array, p: Array, error: Array, target: float) -> Requirement:
     curved = fine[np.abs(PchipInterpolator(t, z)(fine) - goal).argmin()]
     noise = np.interp(curved, t, error) * np.sqrt(2 * np.pi) * np.exp(goal**2 / 2) / slope
     spread = float(np.hypot(noise, curved - straight))
-    return (
-        Requirement(float(np.exp(curved)), float(np.exp(curved)) * spread)
-        if log
-        else Requirement(float(curved), spread)
-    )
+    value = float(np.exp(curved) if log else curved)
+    return Requirement(value, value * spread if log else spread)
 
-# %% ../../nbs/6_design/01_sweeps.ipynb #4ff0abe4
+# %% ../../nbs/6_design/01_sweeps.ipynb #8e5f36db
 CHANCE_COLUMNS = ["probability", "error", "monte_carlo", "estimator"]
 
 
@@ -151,21 +130,19 @@ class Sweep:
 
     def cheapest(self, target: float, cost: Callable[..., float]) -> pd.Series:
         "The design of least `cost(**settings)` among those whose chance is at least `target`."
-        enough = self.table[self.table["probability"] >= target]
-        if enough.empty:
-            raise ValueError(
-                f"No design reaches {target:.1%}: the best has {self.table['probability'].max():.1%}."
-            )
+        chance = self.chances["probability"]
+        if (enough := self.table[chance >= target]).empty:
+            raise ValueError(f"No design reaches {target:.1%}: the best has {chance.max():.1%}.")
         costs = [cost(**design) for design in self.designs.loc[enough.index].to_dict("records")]
         priced = enough.join(pd.Series(costs, enough.index, name="cost"), lsuffix="_setting")
         return priced.loc[priced["cost"].idxmin(skipna=False)]
 
     def plot(self, ax: Any = None) -> Any:
         "The chance against the first setting, with one line for each value of the others."
-        from matplotlib.ticker import LogLocator, NullFormatter
+        from matplotlib.ticker import LogLocator
 
         ax, (first, *others) = new_axes(ax), self.settings
-        x, (p, error) = self.designs[first], (self.chances[name] for name in ("probability", "error"))
+        x, p, error = self.designs[first], self.chances["probability"], self.chances["error"]
         numeric = x.dtype.kind in "iuf" and np.isfinite(x).all()
         labels = [", ".join(f"{name} = {self.designs[name][row]}" for name in others) for row in x.index]
         styles = zip(itertools.cycle("os^vD"), itertools.cycle([BLUE, ORANGE, GREEN, GREY]))
@@ -175,11 +152,7 @@ class Sweep:
             ax.errorbar(along, p[rows], error[rows], marker=marker, ms=3, label=plain(label), color=colour)
         if numeric and 0 < 8 * x.min() < x.max():
             ax.set_xscale("log")
-            ax.xaxis.set(
-                major_locator=LogLocator(subs=(1, 3)),
-                major_formatter="{x:g}",
-                minor_formatter=NullFormatter(),
-            )
+            ax.xaxis.set(major_locator=LogLocator(subs=(1, 3)), major_formatter="{x:g}", minor_formatter="")
         if others:
             ax.legend(fontsize=8)
         ax.set(xlabel=plain(first), ylabel="probability", ylim=(0, 1.02))
@@ -214,14 +187,18 @@ def checked_designs(
     return designs
 
 # %% ../../nbs/6_design/01_sweeps.ipynb #63cc55b0
-def _swept(judge: _ChanceOf, designs: list[dict[str, Any]], executor: Executor | None) -> Sweep:
-    rows = []
-    with progress("sweep", len(designs), "designs") as bar:
-        for p in ordered_map(judge, designs, executor):
-            rows.append([p.value, p.error, p.monte_carlo, p.estimator])
-            bar.update()
-    chances = pd.DataFrame(rows, columns=CHANCE_COLUMNS)
-    return Sweep(pd.DataFrame(designs), chances, judge.condition.label)
+def _chance_of(
+    make_models: Callable[..., Sequence[Any]],
+    condition: Condition,
+    method: Callable[[Any, Any], Any],
+    memory: _SignalMemory,
+    design: Mapping[str, Any],
+    **draws: Any,
+) -> list[float]:
+    "The row of one design in a sweep's chances."
+    m0, m1 = map(memory.sharing, make_models(**design))
+    p = stream_probability(method(m0, m1), m1, condition, **draws)
+    return [p.value, p.error, p.monte_carlo, p.estimator]
 
 
 def sweep(
@@ -229,17 +206,20 @@ def sweep(
     condition: Any,
     settings: Mapping[str, Iterable[Any]],  # the values to try for each setting
     *,
-    method: Callable[[Any, Any], Any]
-    | None = None,  # from (m0, m1) to an estimator; by default a quick network
+    method: Callable[[Any, Any], Any] | None = None,  # (m0, m1) to an estimator; by default a quick network
     n: int = 150_000,  # forecast draws for each design
     seed: int = 0,
     executor: Executor | None = None,  # runs designs side by side
 ) -> Sweep:
     "The chance of `condition` for every combination of the settings."
-    judge = _ChanceOf(
-        make_models, as_condition(condition), method or partial(quick_network, seed=seed), n, seed
-    )
-    return _swept(judge, checked_designs(make_models, settings), executor)
+    condition, method = as_condition(condition), method or partial(quick_network, seed=seed)
+    chance = partial(_chance_of, make_models, condition, method, _SignalMemory(), n=n, seed=seed)
+    designs, rows = checked_designs(make_models, settings), []
+    with progress("sweep", len(designs), "designs") as bar:
+        for row in ordered_map(chance, designs, executor):
+            rows.append(row)
+            bar.update()
+    return Sweep(pd.DataFrame(designs), pd.DataFrame(rows, columns=CHANCE_COLUMNS), condition.label)
 
 # %% ../../nbs/6_design/01_sweeps.ipynb #58860d06
 def required(
@@ -255,21 +235,12 @@ def required(
         raise ValueError(
             f"Expected a target between 0 and 1 and bounds (low, high), not {target} and {bounds}."
         )
-    coarse = sweep(
-        make_models,
-        condition,
-        {setting: (np.geomspace if bounds[0] > 0 else np.linspace)(*bounds, 5)},
-        **options,
-    )
-    guess, tried = coarse.solve(target).value, coarse.designs[setting].to_numpy()
+    tried = (np.geomspace if bounds[0] > 0 else np.linspace)(*bounds, 5)
+    coarse = sweep(make_models, condition, {setting: tried}, **options)
+    guess = coarse.solve(target).value
     above = int(np.clip(np.searchsorted(tried, guess), 1, 4))
-    fine = sweep(
-        make_models,
-        condition,
-        {setting: [(2 * guess + tried[above - 1]) / 3, guess, (2 * guess + tried[above]) / 3]},
-        **options,
-    )
+    low, high = (2 * guess + tried[above - 1 : above + 1]) / 3
+    fine = sweep(make_models, condition, {setting: [low, guess, high]}, **options)
     designs = pd.concat([coarse.designs, fine.designs], ignore_index=True)
-    return Sweep(designs, pd.concat([coarse.chances, fine.chances], ignore_index=True), fine.condition).solve(
-        target
-    )
+    chances = pd.concat([coarse.chances, fine.chances], ignore_index=True)
+    return Sweep(designs, chances, fine.condition).solve(target)

@@ -43,24 +43,17 @@ def fiducial(
     log_k = estimate_draws(estimator, model.mean(_point(model, at), 1)).value[0]
     return Fiducial(float(log_k), forecast(estimator, model.with_priors(**at), n, seed))
 
-# %% ../../nbs/6_design/03_baselines.ipynb #84aa0e25
+# %% ../../nbs/6_design/03_baselines.ipynb #88b39018
 def _require_nested(m0: Model, m1: Model, null: Mapping[str, float]) -> None:
     require_known(null, m1.priors.beliefs)
-    params = {
-        **m1.priors.sample(32, np.random.default_rng(0)),
-        **{name: np.full(32, float(v)) for name, v in null.items()},
-    }
+    params = m1.priors.sample(32, np.random.default_rng(0))
+    params |= {name: np.full(32, float(value)) for name, value in null.items()}
     noise0, noise1 = noise_of(m0, GaussianNoise), noise_of(m1, GaussianNoise)
-    same_priors = all(
-        name not in null and m1.priors.beliefs.get(name) == b for name, b in m0.priors.beliefs.items()
-    )
+    shared = m0.priors.beliefs.items()
+    same_priors = all(name not in null and m1.priors.beliefs.get(name) == b for name, b in shared)
     same_noise = noise0.shape == noise1.shape and np.array_equal(noise0.root, noise1.root)
-    if not (
-        null
-        and same_priors
-        and same_noise
-        and np.abs(noise1.whiten(m1.mean(params, 32) - m0.mean(params, 32))).max() < 1e-4
-    ):
+    alike = null and same_priors and same_noise
+    if not (alike and np.abs(noise1.whiten(m1.mean(params, 32) - m0.mean(params, 32))).max() < 1e-4):
         raise ValueError(
             f"The models are not nested: M1 with {dict(null)} is not M0. A Fisher forecast does not apply."
         )
@@ -74,9 +67,8 @@ def fisher(
 ) -> float:
     "ln K for the noise-free data at `at`, by Savage-Dickey and Laplace."
     _require_nested(m0, m1, null)
-    free = {
-        name: b for name, b in m1.priors.beliefs.items() if isinstance(b, Prior) and not isinstance(b, Fixed)
-    }
+    beliefs = m1.priors.beliefs.items()
+    free = {name: b for name, b in beliefs if isinstance(b, Prior) and not isinstance(b, Fixed)}
     if m1.priors.constraints or len(free) != m1.priors.dims or not null.keys() <= free.keys():
         raise ValueError(
             "A Fisher forecast needs independent priors, and the `null` parameters must be free."
@@ -86,22 +78,16 @@ def fisher(
         raise ValueError(f"The models are not nested: {dict(null)} lies outside M1's prior.")
     point, quantiles = _point(m1, at), (np.arange(4096) + 0.5) / 4096
     width = np.array([b.std if type(b) is Gaussian else b.transform(quantiles).std() for b in free.values()])
-    pull = np.array(
-        [(b.mean - point[name][0]) / b.std if type(b) is Gaussian else 0 for name, b in free.items()]
-    )
+    pull = [(b.mean - point[name][0]) / b.std if type(b) is Gaussian else 0 for name, b in free.items()]
     slopes = []
     for (name, prior), scale in zip(free.items(), width):
-        step = (
-            1e-6 if point[name][0] < prior.transform(np.array(0.5)) else -1e-6
-        )  # towards the inside of the prior
+        step = 1e-6 if point[name][0] < prior.transform(np.array(0.5)) else -1e-6  # into the prior
         change = m1.mean({**point, name: point[name] + step * scale}, 1) - m1.mean(point, 1)
         slopes.append(noise_of(m1, GaussianNoise).whiten(change)[0] / step)
     root = np.linalg.inv(np.linalg.qr(np.vstack([np.transpose(slopes), np.eye(len(free))]), mode="r"))
     chosen = [list(free).index(name) for name in null]
-    offset = (
-        np.array([value - point[name][0] for name, value in null.items()]) / width[chosen]
-        - (root @ root.T @ pull)[chosen]
-    )
+    offset = np.array([value - point[name][0] for name, value in null.items()]) / width[chosen]
+    offset -= (root @ root.T @ pull)[chosen]
     cov = root[chosen] @ root[chosen].T
     log_posterior = -(offset @ np.linalg.solve(cov, offset) + np.linalg.slogdet(2 * np.pi * cov)[1]) / 2
     return float(log_prior - log_posterior + np.log(width[chosen]).sum())
@@ -112,24 +98,16 @@ def plot_baselines(
 ) -> Any:
     "The fully Bayesian forecast beside the fiducial and the Fisher ones."
     ax, steps = new_axes(ax), np.linspace(0, max(20, 1.3 * fisher_log_k, 1.3 * one_sky.log_k), 400)
-    ax.plot(
-        fc.curve(steps)["probability"],
-        color=BLUE,
-        lw=2,
-        label=f"fully Bayesian: {fc.probability(condition).value:.0%}",
-    )
-    over_noise = one_sky.over_noise.probability(condition).value
-    ax.plot(
-        one_sky.over_noise.curve(steps)["probability"],
-        "-.",
-        color=ORANGE,
-        label=f"fiducial, over noise: {over_noise:.0%}",
-    )
-    for name, log_k, style, colour in [
-        ("fiducial", one_sky.log_k, ":", ORANGE),
-        ("Fisher", fisher_log_k, "--", GREEN),
-    ]:
-        ax.plot(steps, steps < log_k, style, color=colour, lw=1, label=f"{name}: ln K = {log_k:.1f}")
+
+    def curve(name: str, table: Forecast, **style: Any) -> None:
+        label = f"{name}: {table.probability(condition).value:.0%}"
+        ax.plot(table.curve(steps)["probability"], label=label, **style)
+
+    curve("fully Bayesian", fc, color=BLUE, lw=2)
+    curve("fiducial, over noise", one_sky.over_noise, color=ORANGE, ls="-.")
+    quoted = [("fiducial", one_sky.log_k, ":", ORANGE), ("Fisher", fisher_log_k, "--", GREEN)]
+    for name, log_k, dashes, colour in quoted:
+        ax.plot(steps, steps < log_k, dashes, color=colour, lw=1, label=f"{name}: ln K = {log_k:.1f}")
     if (threshold := as_condition(condition).threshold) is not None:
         ax.axvline(threshold, color=GREY, lw=0.6)
     ax.set(xlabel="threshold in ln K", ylabel="probability of exceeding it")

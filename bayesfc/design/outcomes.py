@@ -37,16 +37,10 @@ class PredictiveOdds:
     prior: float
 
     def _mixed(self, if_m0: Any, if_m1: Any, label: str) -> Probability:
-        parts, shares = (
-            [self.under_m0.probability(if_m0), self.under_m1.probability(if_m1)],
-            [1 - self.prior, self.prior],
-        )
-        value, monte_carlo, estimator = (
-            np.array([[p.value, p.monte_carlo, p.estimator] for p in parts]).T * shares
-        )
-        return Probability(
-            float(value.sum()), float(np.linalg.norm(monte_carlo)), float(estimator.sum()), label
-        )
+        p0, p1 = self.under_m0.probability(if_m0), self.under_m1.probability(if_m1)
+        w0, w1 = 1 - float(self.prior), float(self.prior)
+        value, estimator = w0 * p0.value + w1 * p1.value, w0 * p0.estimator + w1 * p1.estimator
+        return Probability(value, math.hypot(w0 * p0.monte_carlo, w1 * p1.monte_carlo), estimator, label)
 
     def probability(self, condition: Any) -> Probability:
         "The chance that `condition` is met, whichever model is true."
@@ -68,14 +62,8 @@ class PredictiveOdds:
         ax, both = new_axes(ax), (self.under_m0, self.under_m1)
         weights = [np.full(len(fc), share / len(fc)) for fc, share in zip(both, (1 - self.prior, self.prior))]
         values = [fc.log_k.clip(-limit, limit) for fc in both]
-        ax.hist(
-            values,
-            80,
-            weights=weights,
-            stacked=True,
-            color=[ORANGE, BLUE],
-            label=["M0 is true", "M1 is true"],
-        )
+        labels = ["M0 is true", "M1 is true"]
+        ax.hist(values, 80, weights=weights, stacked=True, color=[ORANGE, BLUE], label=labels)
         ax.set(xlabel="ln K", ylabel="probability in each bin")
         ax.legend()
         return ax
@@ -95,10 +83,9 @@ def predictive_odds(
     if not 0 <= prior <= 1:
         raise ValueError(f"prior is the probability of M1, from 0 to 1, not {prior}.")
     seeds = generator(seed, "predictive odds").integers(2**62, size=2)
-    first, second = (
-        forecast(estimator, source, n, s, executor=executor) for source, s in zip(as_sources(m0, m1), seeds)
-    )
-    return PredictiveOdds(first, second, prior)
+    pairs = zip(as_sources(m0, m1), seeds)
+    under_m0, under_m1 = (forecast(estimator, source, n, s, executor=executor) for source, s in pairs)
+    return PredictiveOdds(under_m0, under_m1, prior)
 
 # %% ../../nbs/6_design/02_outcomes.ipynb #87d12e42
 @dataclass(frozen=True, eq=False)
@@ -110,28 +97,20 @@ class SignalBands:
 
     def quantiles(self, levels: ArrayLike = (0.025, 0.16, 0.5, 0.84, 0.975)) -> dict[str, Array]:
         "The quantiles in each channel, for each group that has members."
-        return {
-            name: np.quantile(rows, np.asarray(levels), axis=0)
-            for name, rows in vars(self).items()
-            if len(rows)
-        }
+        levels = np.asarray(levels)
+        return {name: np.quantile(rows, levels, axis=0) for name, rows in vars(self).items() if len(rows)}
 
     def plot(self, x: ArrayLike | None = None, ax: Any = None) -> Any:
         "Each group's median, with its 68% and 95% bands, against `x`."
         ax = new_axes(ax)
         for name, bands in self.quantiles().items():
-            bands, colour = bands.reshape(5, -1), BLUE if name == "detected" else ORANGE
+            bands = bands.reshape(5, -1)
+            colour, style = (BLUE, "-") if name == "detected" else (ORANGE, "--")
             along = np.arange(bands.shape[1]) if x is None else x
             for low, high in [(0, 4), (1, 3)]:
                 ax.fill_between(along, bands[low], bands[high], color=colour, alpha=0.2, lw=0)
             share = len(getattr(self, name)) / (len(self.detected) + len(self.missed))
-            ax.plot(
-                along,
-                bands[2],
-                "-" if name == "detected" else "--",
-                color=colour,
-                label=f"{name} ({share:.0%})",
-            )
+            ax.plot(along, bands[2], style, color=colour, label=f"{name} ({share:.0%})")
         ax.set(xlabel="channel", ylabel="signal")
         ax.legend()
         return ax
@@ -161,47 +140,39 @@ class Confusion:
         ax.imshow(table, vmin=0, vmax=1, cmap="Blues", aspect="auto")
         for (row, column), value in np.ndenumerate(table.to_numpy()):
             ax.text(column, row, f"{value:.1%}", ha="center", va="center", color="w" if value > 0.6 else "k")
-        ax.set_xticks(range(table.shape[1]), [plain(name) for name in table.columns])
-        ax.set_yticks(range(table.shape[0]), [plain(name) for name in table.index])
+        ax.set_xticks(range(table.shape[1]), table.columns.map(plain))
+        ax.set_yticks(range(table.shape[0]), table.index.map(plain))
         ax.set(xlabel="chosen", ylabel="true")
         return ax
 
     def __repr__(self) -> str:
         cells = np.vectorize(chance_text)(self.probability, self.error)
-        return str(pd.DataFrame(cells, self.probability.index, self.probability.columns).to_string())
+        return str(pd.DataFrame(cells, *self.probability.axes).to_string())
 
-# %% ../../nbs/6_design/02_outcomes.ipynb #6730f1c8
+# %% ../../nbs/6_design/02_outcomes.ipynb #3eefa19e
 class ModelChoice:
     "Posterior probabilities among any number of models."
 
     def __init__(
         self,
         models: Mapping[str, Any],  # by name
-        method: Callable[
-            [Any, Any], Any
-        ] = train,  # makes an estimator from two models, as `bf.train` and `bf.reference` do
+        method: Callable[[Any, Any], Any] = train,  # from two models to an estimator, like `bf.reference`
         priors: Mapping[str, float] | None = None,  # by name; equal by default
     ) -> None:
-        if len(models) < 2 or (
-            priors is not None and (priors.keys() != models.keys() or min(priors.values()) <= 0)
-        ):
+        priors = dict.fromkeys(models, 1.0) if priors is None else priors
+        if len(models) < 2 or priors.keys() != models.keys() or min(priors.values()) <= 0:
             raise ValueError(
                 "Give two or more models and, if any priors, a positive one for each of their names."
             )
         self.names, self.sources = list(models), as_sources(*models.values())
-        self.log_priors = np.log(
-            checked_weights([priors[name] if priors else 1 for name in models], len(models))
-        )
+        self.log_priors = np.log(checked_weights([priors[name] for name in models], len(models)))
         given = [s if s.channels else model for s, model in zip(self.sources, models.values())]
         self.channels = next((source.channels for source in self.sources if source.channels), ())
         self.pairs = {(i, j): method(given[i], given[j]) for i, j in combinations(range(len(given)), 2)}
-        self.rows_used = {
-            k: n for pair in self.pairs.values() for k, n in getattr(pair, "rows_used", {}).items()
-        }
+        used = (getattr(pair, "rows_used", {}) for pair in self.pairs.values())
+        self.rows_used = {name: n for rows in used for name, n in rows.items()}
 
-    def _posterior(
-        self, estimates: Mapping[tuple[int, int], Estimate], nudge: int = 0, towards: int = 0
-    ) -> Array:
+    def _posterior(self, estimates: Mapping[Any, Estimate], nudge: int = 0, towards: int = 0) -> Array:
         "Posterior probabilities, with every ln K moved by `nudge` shared errors in favour of one model."
         log_k = np.zeros((len(self.names), len(self.names), len(estimates[0, 1].value)))
         for (i, j), result in estimates.items():
@@ -218,14 +189,12 @@ class ModelChoice:
                 estimator(rows)
             except ValueError as error:
                 refusals.append(error)
-        if len(refusals) == len(self.pairs) and len(rows) == 1:
+        if len(refusals) < len(self.pairs):
+            estimates = {key: estimate_draws(estimator, rows) for key, estimator in self.pairs.items()}
+            return pd.DataFrame(self._posterior(estimates), columns=self.names)
+        if len(rows) == 1:
             raise refusals[0]
-        if len(refusals) == len(self.pairs):
-            return pd.concat([self.posterior(half) for half in np.array_split(rows, 2)], ignore_index=True)
-        return pd.DataFrame(
-            self._posterior({key: estimate_draws(e, rows) for key, e in self.pairs.items()}),
-            columns=self.names,
-        )
+        return pd.concat(map(self.posterior, np.array_split(rows, 2)), ignore_index=True)
 
     def confusion(self, confidence: float = 0.0, n: int | None = None, seed: int = 0) -> Confusion:
         "How often each model would be the most probable, with a posterior above `confidence`."
@@ -236,9 +205,8 @@ class ModelChoice:
                 estimates = {key: estimate_draws(estimator, *draws) for key, estimator in self.pairs.items()}
                 for nudge in (0, 1, -1):
                     p = self._posterior(estimates, nudge, true)
-                    counts[nudge, true] += np.bincount(
-                        np.where(p.max(axis=1) > confidence, p.argmax(axis=1), size), minlength=size + 1
-                    )
+                    chosen = np.where(p.max(axis=1) > confidence, p.argmax(axis=1), size)
+                    counts[nudge, true] += np.bincount(chosen, minlength=size + 1)
         total = counts[0].sum(axis=1, keepdims=True)
         p, up, down = counts / total
         error = np.sqrt((p * (1 - p) + 0.25 / total) / total + ((up - down) / 2) ** 2)

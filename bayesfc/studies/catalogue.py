@@ -130,11 +130,8 @@ BUILT_IN = {
 def new_study(folder: PathLike, start_from: str | None = None) -> Path:
     "Write a study to edit into `folder`, and return its file. Nothing is overwritten."
     require_known(filter(None, [start_from]), BUILT_IN, "built-in study")
-    files = (
-        {"study.toml": BUILT_IN[start_from]}
-        if start_from
-        else {"study.toml": STARTER, "models.py": STARTER_MODELS}
-    )
+    starter = {"study.toml": STARTER, "models.py": STARTER_MODELS}
+    files = {"study.toml": BUILT_IN[start_from]} if start_from else starter
     if taken := [str(Path(folder, name)) for name in files if Path(folder, name).exists()]:
         raise FileExistsError(f"{taken[0]} already exists. Choose another name.")
     Path(folder).mkdir(parents=True, exist_ok=True)

@@ -52,49 +52,40 @@ def _new(options: argparse.Namespace) -> int:
     print(f"Wrote {path}. Edit it, then run:\n  {shlex.join(['bayesfc', 'run', str(path)])}")
     return 0
 
-# %% ../../nbs/8_studies/12_cli.ipynb #cb0877da
+# %% ../../nbs/8_studies/12_cli.ipynb #914d9bf4
 def _run(options: argparse.Namespace) -> int:
     from bayesfc.studies.folders import run_study
     from bayesfc.studies.settings import read_study
 
-    study, folder = read_study(
-        options.study, options.set + [f"seed={options.seed}"] * (options.seed is not None)
-    )
+    seed = [] if options.seed is None else [f"seed={options.seed}"]
+    study, folder = read_study(options.study, options.set + seed)
     name = Path(options.study).resolve()
     out = options.out or Path("results", name.parent.name if name.name == "study.toml" else name.stem)
     print(*filter(None, [study.title, study.description]), sep="\n", flush=True)
     with _executor(options) as executor:
         record = run_study(study, folder, out, overwrite=options.overwrite, executor=executor)
-    answer = answer_text([*record.probability.values()], record.validation.verdict, record.validation.reasons)
-    print(
-        answer,
-        *(s.finding for s in record.sweeps if s.finding),
-        f"Report: {Path(out, 'report.html')}",
-        sep="\n",
-    )
+    print(answer_text([*record.probability.values()], record.validation.verdict, record.validation.reasons))
+    print(*(s.finding for s in record.sweeps if s.finding), f"Report: {Path(out, 'report.html')}", sep="\n")
     return 0 if record.validation.passed else NOT_PASSED
 
-# %% ../../nbs/8_studies/12_cli.ipynb #a8fbb3aa
+# %% ../../nbs/8_studies/12_cli.ipynb #b7b55355
 def _as_options(message: str) -> str:
     "A message with its remedies as they are typed in a shell."
     message = re.sub(r"\b(check|header|index)=False", r"--no-\1", message)
     message = re.sub(r" (header|index)=True", r" --\1", message)
-    message = re.sub(
-        r"ignore=\[(.*?)\]", lambda names: "--ignore " + names[1].replace("', '", "' --ignore '"), message
-    )
+    names = re.compile(r"ignore=\[(.*?)\]")
+    message = names.sub(lambda found: "--ignore " + found[1].replace("', '", "' --ignore '"), message)
     return message.replace(" key=", " --key ")
 
-
+# %% ../../nbs/8_studies/12_cli.ipynb #8fff429b
 def _evaluate(options: argparse.Namespace) -> int:
     from bayesfc.studies.folders import load_study_network
 
     even_odds = posterior_above(0.5, options.prior).threshold
     network = load_study_network(options.dir)
-    layout = {"header": options.header, "index": options.index, "ignore": options.ignore}
+    layout = {name: getattr(options, name) for name in ("key", "header", "index", "ignore")}
     try:
-        data = read_observations(
-            options.file, network.shape, options.key, channels=network.channels, **layout
-        )
+        data = read_observations(options.file, network.shape, channels=network.channels, **layout)
         value, error, _ = network.estimate(data, check=not options.no_check)
     except ValueError as refusal:
         raise ValueError(_as_options(str(refusal))) from refusal
@@ -104,18 +95,15 @@ def _evaluate(options: argparse.Namespace) -> int:
     if options.csv:
         table.to_csv(sys.stdout, index=False, float_format="%.6g")
     else:
-        print(
-            *(f"ln K = {k:.3f} ± {e:.3f}   P(M1|D) = {p:.6g}" for k, e, p in table.to_numpy().tolist()),
-            sep="\n",
-        )
+        for k, e, p in table.to_numpy():
+            print(f"ln K = {k:.3f} ± {e:.3f}   P(M1|D) = {p:.6g}")
         print(f"K is of M1 over M0, and P(M1) = {options.prior:g} before the data.")
     return NOT_PASSED if network.note else 0
 
 # %% ../../nbs/8_studies/12_cli.ipynb #d89ab17a
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        "bayesfc", description="Fully Bayesian forecasts with evidence networks."
-    )
+    about = "Fully Bayesian forecasts with evidence networks."
+    parser = argparse.ArgumentParser("bayesfc", description=about)
     parser.add_argument("--version", action="version", version=metadata.version("bayesfc"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     new = commands.add_parser("new", help="write a study to edit")

@@ -23,28 +23,22 @@ from .._base.storage import versions
 from ..models.composition import Model
 from ..models.simulation import Source
 from .files import matching_files
-from .inputs import data_files, file_marks
+from .inputs import data_files, file_mark
 from .settings import Models, Study
 
 # %% ../../nbs/8_studies/07_factories.ipynb #89ce6e81
+_NOT_OWN = ("bayesfc", "__main__", "__mp_main__")
+
+
 def _own_modules(folder: Path) -> list[types.ModuleType]:
     "The loaded modules that lie in `folder`, other than installed packages and bayesfc."
-    files = {
-        module: vars(module).get("__file__")
-        for module in list(sys.modules.values())
-        if isinstance(module, types.ModuleType)
-    }
-    own = [
-        m
-        for m, file in files.items()
-        if file and file.startswith(f"{folder}{os.sep}") and "-packages" not in file
-    ]
-    return [
-        m
-        for m in own
-        if m.__name__.split(".")[0] not in ("bayesfc", "__main__", "__mp_main__")
-        and sys.modules.get(m.__name__) is m
-    ]
+    own = []
+    for name, module in list(sys.modules.items()):
+        file = vars(module).get("__file__") if isinstance(module, types.ModuleType) else None
+        near = file and file.startswith(f"{folder}{os.sep}") and "-packages" not in file
+        if near and module.__name__ == name and name.split(".")[0] not in _NOT_OWN:
+            own.append(module)
+    return own
 
 # %% ../../nbs/8_studies/07_factories.ipynb #63019341
 def _failure(what: str, error: Exception, folder: Path) -> ValueError:
@@ -61,7 +55,7 @@ def _run_file(path: Path) -> types.ModuleType:
     exec(compile(path.read_bytes(), str(path), "exec"), vars(module))
     return module
 
-# %% ../../nbs/8_studies/07_factories.ipynb #b5e3a768
+# %% ../../nbs/8_studies/07_factories.ipynb #3341f03c
 _imported: set[str] = set()
 _searched: set[str] = set()
 
@@ -87,14 +81,10 @@ def find_function(reference: str, folder: Path) -> Callable[..., Any]:
         module = _run_file(path) if source.endswith(".py") else importlib.import_module(source)
     except Exception as error:
         raise _failure(f"Loading {source}", error, folder) from error
-    require_known(
-        [name], [key for key, value in vars(module).items() if callable(value)], f"function in {source}:"
-    )
-    for own in (
-        [module, *_own_modules(path.parent), *_own_modules(folder)]
-        if source.endswith(".py")
-        else _own_modules(folder)
-    ):
+    functions = [key for key, value in vars(module).items() if callable(value)]
+    require_known([name], functions, f"function in {source}:")
+    beside = [module, *_own_modules(path.parent)] if source.endswith(".py") else []
+    for own in beside + _own_modules(folder):
         cloudpickle.register_pickle_by_value(own)
         _imported.update({own.__name__} - loaded)
     return cast(Callable[..., Any], getattr(module, name))
@@ -133,33 +123,26 @@ def model_maker(study: Study, folder: Path) -> Callable[..., tuple[Any, Any]]:
     return make
 
 # %% ../../nbs/8_studies/07_factories.ipynb #d16e6b62
+def _file_of(module: types.ModuleType) -> Path:
+    return Path(module.__file__ or "")
+
+
 def draws_fingerprint(study: Study, folder: Path, sources: list[Source], read: set[Path]) -> str:
     "A name that changes whenever the study's draws might."
     code: set[Path] = set()
     for reference in filter(None, [study.models.factory if study.models else None, study.training.summary]):
         source = reference.rpartition(":")[0]
-        main = (
-            (folder / source).resolve()
-            if source.endswith(".py")
-            else Path(sys.modules[source].__file__ or "")
-        )
-        nearby = (
-            []
-            if source.startswith("bayesfc.")
-            else [Path(module.__file__ or "") for module in _own_modules(folder)]
-        )
-        code |= {main, *main.parent.glob("*.py"), *nearby}
-    stored = (
-        [path for patterns in (study.draws.m0, study.draws.m1) for path in matching_files(patterns, folder)]
-        if study.draws
-        else []
-    )
+        main = (folder / source).resolve() if source.endswith(".py") else _file_of(sys.modules[source])
+        nearby = [] if source.startswith("bayesfc.") else _own_modules(folder)
+        code |= {main, *main.parent.glob("*.py"), *map(_file_of, nearby)}
+    patterns = (study.draws.m0, study.draws.m1) if study.draws else ()
+    stored = [path for pattern in patterns for path in matching_files(pattern, folder)]
     own = [path for path in code if not path.is_relative_to(str(resources.files("bayesfc")))]
     text = "".join(path.read_text(encoding="utf-8", errors="replace") for path in own)
     data = data_files(read - code, folder, text and text + repr(study.models)) if own else []
     return digest(
         study.model_dump(include={"models", "draws", "priors"}),
-        file_marks([path for path in data if path not in stored]),
+        [file_mark(path) for path in data if path not in stored],
         versions(),
         [path.read_bytes() for path in sorted(code)],
         [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in stored],

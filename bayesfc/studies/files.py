@@ -24,9 +24,9 @@ from ..models.draws import Draws, as_draws, spelling
 from ..models.repeats import repeat_marks
 from ..models.simulation import Stored
 from .formats import held_by, read_file, require_room
-from .tables import Layout, as_floats, is_axis_of, is_even, numeric
+from .tables import Layout, as_floats, is_axis_of, is_even, is_numbering, numeric
 
-# %% ../../nbs/8_studies/16_files.ipynb #a5600303
+# %% ../../nbs/8_studies/16_files.ipynb #6538d9af
 _LABEL = re.compile(
     r"(.*[_ ])?(id|idx|index|row|run|job|seed|step|draw|sim|sample|chain|iter(ation)?|level_\d)", re.I
 )
@@ -40,10 +40,8 @@ def _index(table: pd.DataFrame, index: bool | None) -> list[str]:
 
 
 def _text_columns(table: pd.DataFrame) -> list[str]:
-    others = table.select_dtypes(exclude=["number", "bool"])
-    return [
-        name for name, column in others.items() if column.notna().any() and np.isnan(as_floats(column)).all()
-    ]
+    others = table.select_dtypes(exclude=["number", "bool"]).items()
+    return [name for name, cells in others if cells.notna().any() and np.isnan(as_floats(cells)).all()]
 
 
 def _like_labels(table: pd.DataFrame) -> list[str]:
@@ -63,7 +61,7 @@ def _like_labels(table: pd.DataFrame) -> list[str]:
     named = np.array([bool(_LABEL.fullmatch(name)) for name in table])
     return list(table.columns[(whole & named) | (np.any(signs, axis=0) & (table.shape[1] > 1))])
 
-# %% ../../nbs/8_studies/16_files.ipynb #1747aed7
+# %% ../../nbs/8_studies/16_files.ipynb #da7b9499
 def _without_labels(table: pd.DataFrame, index: bool | None, dropped: list[str]) -> pd.DataFrame:
     "The table, once every column of it is known to be data."
     if words := _text_columns(table):
@@ -84,14 +82,12 @@ def _without_labels(table: pd.DataFrame, index: bool | None, dropped: list[str])
     )
 
 
-def _channels(names: Sequence[str]) -> tuple[str, ...]:
+def _channels(names: list[str]) -> tuple[str, ...]:
     "The names, unless we or pandas made them up."
     invented = any(re.fullmatch(r"column \d+|Unnamed: [\d.]+", name) for name in names)
-    return (
-        () if invented or len(names) < 2 or list(names) == list(map(str, range(len(names)))) else tuple(names)
-    )
+    return () if invented or len(names) < 2 or is_numbering(names) else tuple(names)
 
-# %% ../../nbs/8_studies/16_files.ipynb #1c9cfb7e
+# %% ../../nbs/8_studies/16_files.ipynb #6049bdcc
 _NAME_ONE = "it has the columns {}. Name the one with the data, with key=NAME."
 
 
@@ -104,16 +100,12 @@ def _nested(table: pd.DataFrame) -> Array | None:
 
 
 def _parameter(column: pd.Series) -> Array:
-    if (cells := _nested(column.to_frame())) is not None:
+    if (cells := _nested(table := column.to_frame())) is not None:
         return cells
-    plain = column.dtype.kind in "biuf" or not any(
-        re.match(r"[-+.]?\d", str(cell)) for cell in column.unique()
-    )
-    return (
-        np.asarray(column) if plain or _text_columns(column.to_frame()) else numeric(column.to_frame())[:, 0]
-    )
+    plain = column.dtype.kind in "biuf" or not any(re.match(r"[-+.]?\d", str(v)) for v in column.unique())
+    return np.asarray(column) if plain or _text_columns(table) else numeric(table)[:, 0]
 
-# %% ../../nbs/8_studies/16_files.ipynb #c6049ff4
+# %% ../../nbs/8_studies/16_files.ipynb #616fa3bc
 def _draws_in(
     table: pd.DataFrame, index: bool | None, key: str | None, parameters: set[str], ignore: Sequence[str]
 ) -> tuple[Array, dict[str, Array], tuple[str, ...]]:
@@ -127,11 +119,8 @@ def _draws_in(
         return cells, params, ()
     data = data if key or data.empty else _without_labels(data, index, labels)
     numbered = [name for name in table if name.isdecimal()]  # some of pandas' 0, 1, 2 may have been set aside
-    return (
-        numeric(data),
-        params,
-        () if set(data) <= set(numbered) and not _channels(numbered) else _channels(list(data)),
-    )
+    unnamed = set(data) <= set(numbered) and not _channels(numbered)
+    return numeric(data), params, () if unnamed else _channels(list(data))
 
 
 @contextmanager
@@ -141,7 +130,7 @@ def _reading(path: PathLike) -> Iterator[None]:
     except (ValueError, MemoryError) as error:
         raise ValueError(f"In {path}: {error}") from error
 
-# %% ../../nbs/8_studies/16_files.ipynb #6ddacd74
+# %% ../../nbs/8_studies/16_files.ipynb #291461c7
 class _Joined:
     "Arrays end to end, read only when their rows are asked for."
 
@@ -154,9 +143,8 @@ class _Joined:
 
     def __getitem__(self, rows: Array) -> Array:
         groups = np.split(rows, np.searchsorted(rows, self.starts[1:-1]))
-        return np.concatenate(
-            [part[group - start] for part, group, start in zip(self.parts, groups, self.starts) if len(group)]
-        )
+        pieces = zip(self.parts, groups, self.starts)
+        return np.concatenate([part[group - start] for part, group, start in pieces if len(group)])
 
 
 def matching_files(patterns: PathLike | Sequence[PathLike], folder: PathLike = ".") -> list[Path]:
@@ -164,17 +152,13 @@ def matching_files(patterns: PathLike | Sequence[PathLike], folder: PathLike = "
     found: list[Path] = []
     for pattern in [patterns] if isinstance(patterns, str | os.PathLike) else patterns:
         literal = Path(folder, pattern)
-        matches = (
-            [literal]
-            if literal.is_file()
-            else [Path(folder, m) for m in sorted(glob.glob(str(pattern), root_dir=folder))]
-        )
+        matches = [pattern] if literal.is_file() else sorted(glob.glob(str(pattern), root_dir=folder))
         if not matches:
             raise FileNotFoundError(f"No file matches {literal}.")
-        found += [match.resolve() for match in matches]
+        found += [Path(folder, match).resolve() for match in matches]
     return list(dict.fromkeys(found))
 
-# %% ../../nbs/8_studies/16_files.ipynb #f3f8de7b
+# %% ../../nbs/8_studies/16_files.ipynb #3169fbd4
 def _places(wanted: Sequence[str], names: Sequence[Any]) -> list[int]:
     "Where each wanted name is among `names`, or nothing unless each is there once."
     places = {spelling(name): i for i, name in enumerate(names)}
@@ -184,9 +168,8 @@ def _places(wanted: Sequence[str], names: Sequence[Any]) -> list[int]:
 
 def _conflict(wanted: Sequence[str], names: Sequence[Any], owner: str) -> ValueError:
     ours, theirs = ({spelling(name): name for name in group} for group in (wanted, names))
-    absent, extra = (
-        [a[name] for name in a if name not in b][:8] for a, b in [(ours, theirs), (theirs, ours)]
-    )
+    absent = [name for key, name in ours.items() if key not in theirs][:8]
+    extra = [name for key, name in theirs.items() if key not in ours][:8]
     return ValueError(
         f"its channels are not those of {owner}: it lacks {absent}, and has {extra} besides. Give each channel "
         "one name everywhere or, to take the columns of a text file in their order, use header=False."
@@ -204,10 +187,8 @@ def _in_order(data: Array, names: tuple[str, ...], channels: tuple[str, ...]) ->
 def _require_new(draws: Draws, path: Path, parts: list[Draws], seen: dict[str, Path]) -> None:
     shape = draws.data.shape
     if draws.data.size == 0 or (parts and shape[1:] != parts[0].data.shape[1:]):
-        raise ValueError(
-            f"it holds shape {shape}"
-            + (f", but the first file holds {parts[0].data.shape}." if parts else ".")
-        )
+        expected = f", but the first file holds {parts[0].data.shape}" if parts else ""
+        raise ValueError(f"it holds shape {shape}{expected}.")
     for mark in repeat_marks(Draws(np.asarray(draws.data[:64]), draws.params[[]])):
         if seen.setdefault(mark, path) != path:
             raise ValueError(f"it repeats the draws of {seen[mark]}. Give each job its own seed.")
@@ -246,14 +227,14 @@ def read_draws(
     table = pd.concat([part.params for part in parts], ignore_index=True)
     return Stored(joined, table, np.arange(len(joined)), channels)
 
-# %% ../../nbs/8_studies/16_files.ipynb #0e281229
+# %% ../../nbs/8_studies/16_files.ipynb #61f39807
 _AXIS = re.compile(r"(nu|freq|wave|lambda|chan|bin|time|energy|ell|redshift|[mg]hz).*", re.I)
 
 
 def _spectrum(table: pd.DataFrame, labels: pd.DataFrame, index: bool | None) -> Array:
     "The one column of data in a table that has a row for each channel."
     values = numeric(table).T
-    axes = [axis for axis in map(as_floats, (column for _, column in labels.items())) if not index]
+    axes = [] if index else [as_floats(column) for _, column in labels.items()]
     if len(values) == 2 and index is None:
         even, steps = [is_even(column) for column in values], np.diff(values[0])
         named = _AXIS.fullmatch(table.columns[0]) or _LABEL.fullmatch(table.columns[0])
@@ -347,18 +328,16 @@ def _observed(
     aside = [name for name in table if name in labels + words and name != key]
     if not key and (places := _places(channels, list(table))):
         return _data_sets(table.iloc[:, places], table[aside], layout.header)
-    matched = _by_channel(
-        table, [name for name in [*table.columns[:1], *aside] if name != key], channels, size
-    )
+    sides = [name for name in [*table.columns[:1], *aside] if name != key]
+    matched = _by_channel(table, sides, channels, size)
     if key:
         values = numeric((table if matched is None else matched)[[key]])
         return values.T if len(values) == size else values
     if matched is not None:
         return _spectrum(matched.drop(columns=aside, errors="ignore"), table[[]], False)
     if left_out := [name for name in words if name not in labels]:
-        logging.getLogger("bayesfc").warning(
-            "The columns %s hold words, and are not part of the data.", left_out
-        )
+        message = "The columns %s hold words, and are not part of the data."
+        logging.getLogger("bayesfc").warning(message, left_out)
     table, side = table.drop(columns=aside), table[aside]
     if table.shape == layout.shape:
         return numeric(table)
@@ -383,7 +362,7 @@ def read_observations(
     shape, size, ignore = tuple(shape), math.prod(shape), [ignore] if isinstance(ignore, str) else ignore
     layout = Layout(header, index, [*channels, *ignore, *filter(None, [key])], shape)
     with _reading(path):
-        data, _, column = read_file(Path(path), layout, key, (), ignore)
+        data, _, column = read_file(Path(path), layout, key, (), ignore, held=0)
         if isinstance(data, pd.DataFrame):
             data = _observed(data, column, channels, layout, ignore)
         elif len(shape) == 1 and (data := real_array(data, "The data")).ndim == 2:

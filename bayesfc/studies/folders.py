@@ -33,34 +33,30 @@ from .settings import Study
 
 # %% ../../nbs/8_studies/09_folders.ipynb #995910e8
 WORK = ".bayesfc"
+_OUTPUT = (
+    r"results\.json|report\.html|(network|forecast)\.npz|(triangle|curve|validation|sweep-\d+)\.(png|pdf)"
+)
 
 
 def _outputs(out: Path) -> list[Path]:
     "The files in `out` that a run would replace."
-    names = (
-        r"results\.json|report\.html|(network|forecast)\.npz|(triangle|curve|validation|sweep-\d+)\.(png|pdf)"
-    )
-    return [path for path in out.glob("*") if re.fullmatch(names, path.name)]
+    return [path for path in out.glob("*") if re.fullmatch(_OUTPUT, path.name)]
 
 
 @contextmanager
 def reserved(out: Path, overwrite: bool, key: str | None = None) -> Iterator[bool]:
     "Hold `out` for one run. Says whether it already has the finished result whose fingerprint is `key`."
-    remedy = (
-        "Choose another --out, or pass --overwrite." if key else "Choose another out, or pass overwrite=True."
-    )
-    if not (overwrite or (out / WORK).exists() or (out / "results.json").exists()) and (
-        others := _outputs(out)
-    ):
+    remedy = "Choose another " + ("--out, or pass --overwrite." if key else "out, or pass overwrite=True.")
+    ours = (out / WORK).exists() or (out / "results.json").exists()
+    if not (overwrite or ours) and (others := _outputs(out)):
         raise FileExistsError(f"{others[0]} would be replaced. {remedy}")
     try:
         held = FileLock(out / WORK / "lock", timeout=0).acquire()
     except Timeout:
         raise FileExistsError(f"Another run is writing to {out}.") from None
     with held:
-        if (finished := not overwrite and (out / "results.json").exists()) and read_record(
-            out
-        ).fingerprint != key:
+        finished = not overwrite and (out / "results.json").exists()
+        if finished and read_record(out).fingerprint != key:
             what = "the result of other settings, code or data" if key else "a finished result"
             raise FileExistsError(f"{out} holds {what}. {remedy}")
         yield finished
@@ -96,9 +92,8 @@ def job_for(study: Study, folder: Path, out: Path, executor: Executor | None = N
         for plan in study.sweeps:
             checked_designs(make_models, plan.settings)
     key = digest(draws := draws_fingerprint(study, folder, sources, read), study.model_dump())
-    cached = [
-        replace(s, cache=out / WORK / f"draws-{draws}") if isinstance(s, Simulator) else s for s in sources
-    ]
+    cache = out / WORK / f"draws-{draws}"
+    cached = [replace(s, cache=cache) if isinstance(s, Simulator) else s for s in sources]
     work = out / WORK / f"run-{key}"
     return Job(study, cached, summary, in_folder(executor, folder), study.sweeps, make_models, work), key
 

@@ -42,21 +42,18 @@ def _text(path: Path, room: Room) -> str:
             content.write(block)
     return content.getvalue().decode("utf-8-sig", errors="replace")
 
-# %% ../../nbs/8_studies/15_formats.ipynb #5edb43cf
+# %% ../../nbs/8_studies/15_formats.ipynb #4de472da
 def _parquet(path: Path, room: Room, names: Sequence[str]) -> pd.DataFrame:
     from pyarrow import parquet  # type: ignore[import-untyped]
 
     about = parquet.read_metadata(path)
-    chunks = [
-        about.row_group(g).column(c) for g in range(about.num_row_groups) for c in range(about.num_columns)
-    ]
+    groups = map(about.row_group, range(about.num_row_groups))
+    chunks = [group.column(c) for group in groups for c in range(about.num_columns)]
     leaves = {leaf.path: leaf for leaf in map(about.schema.column, range(about.num_columns))}
     size = sum(
         c.num_values * max(8, leaves[c.path_in_schema].length) + c.total_uncompressed_size / 4 for c in chunks
     )
-    size += (
-        50 * about.num_rows * sum(leaf.max_repetition_level for leaf in leaves.values())
-    )  # an array a cell
+    size += 50 * about.num_rows * sum(leaf.max_repetition_level for leaf in leaves.values())  # array cells
     room(5 * size)  # Arrow, pandas and we all make copies
     words = {c.path_in_schema for c in chunks if c.physical_type == "BYTE_ARRAY" and c.has_dictionary_page}
     table = pd.read_parquet(path, read_dictionary=list(words)).rename(columns=str)
@@ -66,13 +63,8 @@ def _parquet(path: Path, room: Room, names: Sequence[str]) -> pd.DataFrame:
     if isinstance(table.index, pd.RangeIndex) and table.index.name not in names:
         return table.reset_index(drop=True)
     levels = [name if name in names else f"__index_level_{i}__" for i, name in enumerate(table.index.names)]
-    return pd.concat(
-        [
-            table.index.to_frame(index=False, name=levels if len(levels) > 1 else levels[0]),
-            table.reset_index(drop=True),
-        ],
-        axis=1,
-    )
+    index = table.index.to_frame(index=False, name=levels if len(levels) > 1 else levels[0])
+    return pd.concat([index, table.reset_index(drop=True)], axis=1)
 
 # %% ../../nbs/8_studies/15_formats.ipynb #b63d9136
 def _hdf5_names(group: Any, prefix: str = "", within: tuple[Any, ...] = ()) -> Iterator[str]:
@@ -101,7 +93,7 @@ def _hdf5_array(file: Any, name: str, room: Room) -> Any:
     room(node.nbytes)
     return np.asarray(node[()])
 
-# %% ../../nbs/8_studies/15_formats.ipynb #0b93791f
+# %% ../../nbs/8_studies/15_formats.ipynb #0a233180
 def _chosen(
     names: Collection[str], key: str | None, parameters: Sequence[str], ignore: Sequence[str]
 ) -> list[str]:
@@ -120,8 +112,9 @@ def _arrays(path: Path, choose: Callable[[list[str]], list[str]], room: Room) ->
     if path.suffix.lower() == ".npz":
         with zipfile.ZipFile(path) as listing, np.load(path, allow_pickle=False) as archive:
             sizes = {entry.filename.removesuffix(".npy"): entry.file_size for entry in listing.infolist()}
-            room(sum(sizes[name] for name in choose(list(sizes))))
-            return {name: archive[name] for name in choose(list(sizes))}
+            names = choose(list(sizes))
+            room(sum(sizes[name] for name in names))
+            return {name: archive[name] for name in names}
     import h5py
 
     arrays: dict[str, Any] = {}
@@ -143,12 +136,7 @@ def _fields(records: Any) -> pd.DataFrame:
 
 # %% ../../nbs/8_studies/15_formats.ipynb #9f62ae72
 def read_file(
-    path: Path,
-    layout: Layout,
-    key: str | None,
-    parameters: Sequence[str],
-    ignore: Sequence[str],
-    held: float = 0,
+    path: Path, layout: Layout, key: str | None, parameters: Sequence[str], ignore: Sequence[str], held: int
 ) -> tuple[Any, dict[str, Any], str | None]:
     "A file's data, as an array or a table, the parameters that are not columns of it, and the key if it is for a column."
     suffix, room = path.suffix.lower(), partial(require_room, path, held)
@@ -164,8 +152,8 @@ def read_file(
         arrays = _arrays(path, partial(_chosen, key=key, parameters=parameters, ignore=ignore), room)
     except (OSError, EOFError, csv.Error, zipfile.BadZipFile, zlib.error, lzma.LZMAError) as error:
         raise ValueError(f"it cannot be read as a {suffix} file: {error}") from error
-    data = next(iter(arrays.values()))
-    params = {name: arrays[name] for name in list(arrays)[1:]}
+    (_, data), *others = arrays.items()
+    params = dict(others)
     room(held_by(data) + 2 * sum(values.nbytes for values in params.values()))
     if not data.dtype.names:
         if absent := [name for name in parameters if name not in params]:

@@ -44,17 +44,11 @@ class Learned(Saved):
         if record := fields["summary"]:
             kind = NuisanceSummary if record["kind"] == "nuisance" else FunctionSummary
             summary = kind.loaded({"points": 1, "both_parts": False, **record}, code)
-        support, classifier = (
-            replace(fields["support"], sketch=fields["sketch"] or Unchanged()),
-            fields["classifier"],
-        )
+        support = replace(fields["support"], sketch=fields["sketch"] or Unchanged())
         learner: Learner = (base := fields["densities"] and Mixtures(fields["densities"], support))
-        if classifier:
-            paper = classifier.body == "paper"
-            learner = (
-                PaperNetwork(classifier, support) if paper else CorrectedMixtures(base, classifier, support)
-            )
-        made = Provenance(**fields["settings"])
-        return Network(
-            fields["shape"], summary, learner, made, rows_used=fields["rows_used"], note=fields["note"]
-        )
+        if (classifier := fields["classifier"]) and classifier.body == "paper":
+            learner = PaperNetwork(classifier, support)
+        elif classifier:
+            learner = CorrectedMixtures(base, classifier, support)
+        made, kept = Provenance(**fields["settings"]), {name: fields[name] for name in ("rows_used", "note")}
+        return Network(fields["shape"], summary, learner, made, **kept)

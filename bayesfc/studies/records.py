@@ -54,7 +54,7 @@ class Record(BaseModel):
     needs_code: bool
     study: dict[str, Any]
     versions: dict[str, str] = Field(default_factory=versions)
-    figures: dict[str, str] = Field(default_factory=dict)
+    figures: dict[str, str] = {}
     fingerprint: str = ""
     study_folder: str = "."
 
@@ -70,9 +70,8 @@ def _described_priors(models: Sequence[Any]) -> dict[str, str]:
     for name in beliefs[0] | beliefs[1]:
         first, second = (own.get(name, other.get(name)) for own, other in (beliefs, beliefs[::-1]))
         same = first is second or (isinstance(first, Prior) and repr(first) == repr(second))
-        described |= (
-            {name: repr(first)} if same else {f"{name} in M0": repr(first), f"{name} in M1": repr(second)}
-        )
+        both = {f"{name} in M0": repr(first), f"{name} in M1": repr(second)}
+        described |= {name: repr(first)} if same else both
     return described
 
 # %% ../../nbs/8_studies/10_records.ipynb #2477b966
@@ -93,12 +92,11 @@ def record_of(job: Job, result: Result, sweeps: Sequence[Sweep]) -> Record:
     network, validation = result.estimator, result.validation
     found = {name: getattr(validation, name) for name in ("verdict", "passed", "reasons", "status")}
     own_kinds = any(part.saved_as.startswith("own ") for part in (network.summary, network.learner))
+    checks = Checks(**found, checks=validation.table.to_dict("index"), reference=bool(validation.comparison))
     return Record(
         note=network.note,
         probability={name: result.probability(c) for name, c in job.settings.conditions.items()},
-        validation=Checks(
-            **found, checks=validation.table.to_dict("index"), reference=bool(validation.comparison)
-        ),
+        validation=checks,
         sweeps=[_designs(sweep, plan.target) for sweep, plan in zip(sweeps, job.sweeps)],
         priors=_described_priors([source.model for source in job.sources]),
         draws={"training": network.provenance.draws, "forecast": len(result.forecast)},
@@ -122,9 +120,8 @@ def read_record(out: PathLike) -> Record:
     try:
         values = json.loads(path.read_text(encoding="utf-8"))
         if values["format_version"] <= FORMAT_VERSION:
-            values["validation"].setdefault(
-                "verdict", "passed" if values["validation"]["passed"] else "failed"
-            )
+            checks = values["validation"]
+            checks.setdefault("verdict", "passed" if checks["passed"] else "failed")
             return Record.model_validate(values)
     except (ValueError, KeyError, TypeError) as error:
         raise ValueError(f"{path} is damaged, or was not written by bayesfc.") from error

@@ -4,8 +4,8 @@
 __all__ = ['save_figures', 'render_report']
 
 # %% ../../nbs/8_studies/11_report.ipynb #bacc8490
-import base64
 import json
+from base64 import b64encode
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -23,13 +23,10 @@ def save_figures(result: Result, sweeps: Sequence[Sweep], settings: Settings, fo
 
     fc, plot, figures = result.forecast, settings.plot, {}
     if any((values != values.iloc[0]).any() for _, values in fc.params.items()):
-        triangle, _ = plot_triangle(
-            fc, settings.main_condition, plot.parameters, **plot.model_dump(exclude={"parameters"})
-        )
-        figures["triangle"] = (
-            triangle,
-            "The chance of a detection with one parameter fixed (diagonal) or two (below it).",
-        )
+        layout = plot.model_dump(exclude={"parameters"})
+        triangle, _ = plot_triangle(fc, settings.main_condition, plot.parameters, **layout)
+        caption = "The chance of a detection with one parameter fixed (diagonal) or two (below it)."
+        figures["triangle"] = triangle, caption
     figures["curve"] = plot_curve(fc).figure, "The chance of a detection against the threshold."
     for number, sweep in enumerate(sweeps, 1):
         caption = "The chance of a detection for other designs. Their quick networks are not validated."
@@ -42,9 +39,6 @@ def save_figures(result: Result, sweeps: Sequence[Sweep], settings: Settings, fo
             figure.savefig(folder / f"{name}.{suffix}", dpi=150)
         plt.close(figure)
     return {name: caption for name, (_, caption) in figures.items()}
-
-
-from ..forecasts.tallies import chance_text
 
 # %% ../../nbs/8_studies/11_report.ipynb #66207b89
 _STYLE = """
@@ -117,14 +111,7 @@ def render_report(record: Record, folder: Path) -> str:
     environment.filters.update(percent=lambda error: f"{100 * error:.2g}%", count="{:,}".format)
     environment.globals.update(chance=chance_text)
     head = '<meta charset="utf-8"><meta name="viewport" content="width=device-width"><title>{{ study.title }}</title>'
-    template = environment.from_string(
-        f'<!doctype html><html lang="en">{head}<style>{_STYLE}</style>{_ANSWER}{_METHODS}</html>'
-    )
-    images = {
-        name: base64.b64encode((folder / f"{name}.png").read_bytes()).decode() for name in record.figures
-    }
-    return template.render(
-        **dict(record),
-        images=images,
-        settings=json.dumps(record.study, indent=2, ensure_ascii=False, default=str),
-    )
+    page = f'<!doctype html><html lang="en">{head}<style>{_STYLE}</style>{_ANSWER}{_METHODS}</html>'
+    images = {name: b64encode((folder / f"{name}.png").read_bytes()).decode() for name in record.figures}
+    settings = json.dumps(record.study, indent=2, ensure_ascii=False, default=str)
+    return environment.from_string(page).render(dict(record), images=images, settings=settings)

@@ -23,9 +23,8 @@ HEADLINE = "The chance of a detection, if M1 is true"
 def answer_text(answers: list[Probability], verdict: str, reasons: list[str]) -> str:
     "What a run found, as Python and the command line both print it."
     lines = [f"  {chance_text(p.value, p.error):>15}  {p.condition}  [{p.status}]" for p in answers]
-    return "\n".join(
-        [f"{HEADLINE}:", *lines, WARNINGS[verdict] or "Validation passed.", *(f"  {r}" for r in reasons)]
-    )
+    lines.append(WARNINGS[verdict] or "Validation passed.")
+    return "\n".join([f"{HEADLINE}:", *lines, *(f"  {reason}" for reason in reasons)])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,23 +42,18 @@ class Result:
 
     def probability(self, condition: Any) -> Probability:
         "The chance that `condition` is met, with its error and its status."
-        return replace(
-            self.forecast.probability(condition), status=self.validation.status_of(as_condition(condition))
-        )
+        chance = self.forecast.probability(condition)
+        return replace(chance, status=self.validation.status_of(as_condition(condition)))
+
+    def _answers(self) -> list[Probability]:
+        return [self.probability(condition) for condition in self.validation.conditions]
 
     def __repr__(self) -> str:
-        return answer_text(
-            [*map(self.probability, self.validation.conditions)], self.verdict, self.validation.reasons
-        )
+        return answer_text(self._answers(), self.verdict, self.validation.reasons)
 
     def _repr_html_(self) -> str:
-        answers = [
-            (p.condition, chance_text(p.value, p.error), p.status)
-            for p in map(self.probability, self.validation.conditions)
-        ]
-        table = pd.DataFrame(answers, columns=["threshold", "chance", "status"]).to_html(
-            index=False, border=0
-        )
+        rows = [(p.condition, chance_text(p.value, p.error), p.status) for p in self._answers()]
+        table = pd.DataFrame(rows, columns=["threshold", "chance", "status"]).to_html(index=False, border=0)
         verdict = WARNINGS[self.verdict] or "Validation passed."
         notes = "<br>".join(map(html.escape, self.validation.reasons))
         return f"<p><b>{HEADLINE}</b></p>{table}<p><b>{verdict}</b><br>{notes}</p>"

@@ -71,15 +71,11 @@ def result_of(job: Job) -> Result:
     "Train, validate and forecast."
     settings, (m0, m1) = job.settings, job.sources
     common: dict[str, Any] = {"seed": settings.seed, "executor": job.executor}
-    training = settings.training.model_dump() | {"summary": job.summary}
-    checks: dict[str, Any] = settings.validation.model_dump() | {
-        "reference": "auto" if settings.validation.reference else None
-    }
+    training = dict(settings.training, summary=job.summary)
+    checks: dict[str, Any] = dict(settings.validation, conditions=[*settings.conditions.values()])
+    checks["reference"] = "auto" if settings.validation.reference else None
     network = _stage(job, "train", partial(train, m0, m1, **training, **common))
-    conditions = [*settings.conditions.values()]
-    validation = _stage(
-        job, "validate", partial(validate, network, m0, m1, conditions=conditions, **checks, **common)
-    )
+    validation = _stage(job, "validate", partial(validate, network, m0, m1, **checks, **common))
     table = _stage(job, "forecast", partial(forecast, network, m1, settings.forecast.n, **common))
     note = WARNINGS[validation.verdict]
     return Result(replace(network, note=note), validation, replace(table, note=note))
@@ -89,16 +85,11 @@ def sweeps_of(job: Job) -> list[Sweep]:
     "The job's sweeps over designs."
     condition, seed = job.settings.main_condition, job.settings.seed
     method = partial(quick_network, seed=seed, summary=job.summary)
+    over = partial(sweep, job.make_models, condition, method=method, seed=seed, executor=job.executor)
 
-    def chances(plan: Sweeping) -> Any:
-        options: dict[str, Any] = {"method": method, "n": plan.n, "seed": seed, "executor": job.executor}
-        return sweep(job.make_models, condition, plan.settings, **options).chances.to_numpy()
+    def staged(number: int, plan: Sweeping) -> Sweep:
+        designs = pd.DataFrame(checked_designs(job.make_models, plan.settings))
+        chances = _stage(job, f"sweep-{number}", lambda: over(plan.settings, n=plan.n).chances.to_numpy())
+        return Sweep(designs, pd.DataFrame(chances, columns=CHANCE_COLUMNS), condition.label)
 
-    return [
-        Sweep(
-            pd.DataFrame(checked_designs(job.make_models, plan.settings)),
-            pd.DataFrame(_stage(job, f"sweep-{number}", partial(chances, plan)), columns=CHANCE_COLUMNS),
-            condition.label,
-        )
-        for number, plan in enumerate(job.sweeps, 1)
-    ]
+    return [staged(number, plan) for number, plan in enumerate(job.sweeps, 1)]

@@ -12,17 +12,8 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    BaseModel,
-    Field,
-    NonNegativeInt,
-    PositiveFloat,
-    PositiveInt,
-    StrictBool,
-    ValidationError,
-    field_validator,
-    model_validator,
-)
+import pydantic
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveFloat, PositiveInt, StrictBool, ValidationError
 
 from .._base.checks import require_known
 from ..forecasts.conditions import Condition, log_k_above, sigma
@@ -31,11 +22,11 @@ from ..models.simulation import Stored
 from .catalogue import BUILT_IN
 from .files import read_draws
 
-# %% ../../nbs/8_studies/06_settings.ipynb #ced0d942
+# %% ../../nbs/8_studies/06_settings.ipynb #f915a473
 class Section(BaseModel, frozen=True, allow_inf_nan=False):
     "A table of a study file."
 
-    @model_validator(mode="before")
+    @pydantic.model_validator(mode="before")
     @classmethod
     def _known_keys(cls, values: Any) -> Any:
         require_known(values if isinstance(values, dict) else (), cls.model_fields, "key")
@@ -44,15 +35,15 @@ class Section(BaseModel, frozen=True, allow_inf_nan=False):
 
 class Models(Section, frozen=True):
     factory: str
-    arguments: dict[str, Any] = Field(default_factory=dict)
+    arguments: dict[str, Any] = {}
 
 
 class DrawFiles(Section, frozen=True):
     m0: str | list[str]
     m1: str | list[str]
     key: str | None = None
-    parameters: list[str] = Field(default_factory=list)
-    ignore: list[str] = Field(default_factory=list)
+    parameters: list[str] = []
+    ignore: list[str] = []
     header: StrictBool | None = None
     index: StrictBool | None = None
 
@@ -60,14 +51,13 @@ class DrawFiles(Section, frozen=True):
         "The two models' draws. A refusal names its remedy as a study file would write it."
         read = partial(read_draws, key=self.key, header=self.header, index=self.index)
         try:
-            return read(m0, ignore=self.ignore + self.parameters), read(
-                m1, parameters=self.parameters, ignore=self.ignore
-            )
+            first = read(m0, ignore=self.ignore + self.parameters)
+            return first, read(m1, parameters=self.parameters, ignore=self.ignore)
         except ValueError as refusal:
             message = re.sub(r"(?<==)(True|False)\b", lambda word: word[0].lower(), str(refusal))
             raise ValueError(re.sub(r" (key|ignore|header|index)=", r" draws.\1 = ", message)) from refusal
 
-# %% ../../nbs/8_studies/06_settings.ipynb #0f42612b
+# %% ../../nbs/8_studies/06_settings.ipynb #75fc75b7
 TrainingDraws = Annotated[int, Field(ge=100)]
 
 
@@ -78,7 +68,7 @@ class Training(Section, frozen=True):
     alpha: PositiveFloat = 2.0
     summary: str | None = None
 
-    @field_validator("n", mode="wrap")
+    @pydantic.field_validator("n", mode="wrap")
     @classmethod
     def _one_or_a_pair(cls, value: Any, validate: Any) -> Any:
         try:
@@ -97,11 +87,11 @@ class Validating(Section, frozen=True):
 
 class Forecasting(Section, frozen=True):
     n: PositiveInt | None = None
-    sigma: list[PositiveFloat] = Field(default_factory=lambda: [2.0, 3.0, 5.0])
-    log_k: list[float] = Field(default_factory=list)
+    sigma: list[PositiveFloat] = [2.0, 3.0, 5.0]
+    log_k: list[float] = []
     convention: Literal["odds", "sellke"] = "odds"
 
-    @field_validator("sigma", "log_k", mode="before")
+    @pydantic.field_validator("sigma", "log_k", mode="before")
     @classmethod
     def _one_or_many(cls, value: Any) -> Any:
         return value if isinstance(value, list | tuple) else [value]
@@ -110,8 +100,8 @@ class Forecasting(Section, frozen=True):
 class Plotting(Section, frozen=True):
     parameters: list[str] | None = None
     bins: Annotated[int, Field(ge=1, le=500)] = 30
-    labels: dict[str, str] = Field(default_factory=dict)
-    limits: dict[str, tuple[float, float]] = Field(default_factory=dict)
+    labels: dict[str, str] = {}
+    limits: dict[str, tuple[float, float]] = {}
 
 
 class Sweeping(Section, frozen=True):
@@ -135,14 +125,14 @@ class Settings(Section, frozen=True):
     format: int = 1
     title: str = "A fully Bayesian forecast"
     description: str = ""
-    citations: list[str] = Field(default_factory=list)
+    citations: list[str] = []
     seed: NonNegativeInt = 0
     training: Training = Training()
     validation: Validating = Validating()
     forecast: Forecasting = Forecasting()
     plot: Plotting = Plotting()
 
-    @model_validator(mode="after")
+    @pydantic.model_validator(mode="after")
     def _has_a_question(self) -> Self:
         if not self.conditions:
             raise ValueError("Give at least one threshold, in forecast.sigma or forecast.log_k.")
@@ -173,10 +163,10 @@ class Study(Settings, frozen=True):
 
     models: Models | None = None
     draws: DrawFiles | None = None
-    priors: dict[str, Any] = Field(default_factory=dict)
-    sweeps: list[Sweeping] = Field(default_factory=list)
+    priors: dict[str, Any] = {}
+    sweeps: list[Sweeping] = []
 
-    @model_validator(mode="after")
+    @pydantic.model_validator(mode="after")
     def _coherent(self) -> "Study":
         if (self.models is None) == (self.draws is None):
             raise ValueError("A study needs either [models] or [draws], and not both.")
@@ -208,9 +198,10 @@ def _override(settings: dict[str, Any], assignment: str) -> None:
 def read_study(name: str, overrides: Iterable[str] = ()) -> tuple[Study, Path]:
     "A study from its file, its folder or a built-in name, and the folder that its paths are relative to."
     path = Path(name, "study.toml") if Path(name, "study.toml").is_file() else Path(name)
-    if not path.is_file() and (path.suffix or len(path.parts) > 1):
-        raise FileNotFoundError(f"There is no study file {path}.")
-    require_known([] if path.is_file() else [name], BUILT_IN, "study")
+    if not path.is_file():
+        if path.suffix or len(path.parts) > 1:
+            raise FileNotFoundError(f"There is no study file {path}.")
+        require_known([name], BUILT_IN, "study")
     try:
         settings = tomllib.loads(path.read_text(encoding="utf-8-sig") if path.is_file() else BUILT_IN[name])
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:

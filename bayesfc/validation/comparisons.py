@@ -21,11 +21,11 @@ from ..forecasts.plots import BLUE, GREY, new_axes
 from ..models.draws import as_data
 from .coverage import FALSE_FAILURE, binomial_p_value
 
-# %% ../../nbs/5_validation/03_comparisons.ipynb #0d7ba887
+# %% ../../nbs/5_validation/03_comparisons.ipynb #7abc6695
 def net_shift(ours: Array, theirs: Array, tests: int) -> tuple[float, bool]:
     "How much more often one set of verdicts is true than another on the same draws, and whether beyond chance."
     extra, missed = (ours & ~theirs).sum(), (theirs & ~ours).sum()
-    p_value = binomial_p_value(extra, extra + missed, np.array(0.5))
+    p_value = binomial_p_value(extra, extra + missed, 0.5)
     return float((extra - missed) / len(ours)), bool(p_value < FALSE_FAILURE / tests)
 
 
@@ -33,7 +33,7 @@ def smaller_side(verdicts: Array) -> float:
     "The chance of success or that of failure, whichever is less."
     return float(min(verdicts.mean(), 1 - verdicts.mean()))
 
-# %% ../../nbs/5_validation/03_comparisons.ipynb #55cc7bb3
+# %% ../../nbs/5_validation/03_comparisons.ipynb #9303a774
 BANDS = [-np.inf, -20, -3, 3, 20, 100, np.inf]
 DETECTIONS = (sigma(3), sigma(5))
 
@@ -59,37 +59,30 @@ class Comparison(Saved):
 
     def verdict(self, condition: Condition) -> dict[str, Any]:
         ours, theirs = condition(self.log_k), condition(self.reference)
+
+        def steady(reach: Array | float) -> Any:
+            "Where the reference's verdict would be the same if it were off by `reach`."
+            below, above = condition(self.reference - reach), condition(self.reference + reach)
+            return (below == theirs) & (above == theirs)
+
         # A reference value that has not converged counts only if its error cannot change its verdict.
         sure, tests = self.reference_error < 1, 2 * len(self.conditions)
-        reach = np.minimum(3 * self.reference_error, 1e300)
-        known = sure | (
-            (condition(self.reference - reach) == theirs) & (condition(self.reference + reach) == theirs)
-        )
+        known, near = sure | steady(np.minimum(3 * self.reference_error, 1e300)), sure & ~steady(3)
         shift, significant = net_shift(ours & known, theirs & known, tests)
         biased = significant and abs(shift) > min(0.01, smaller_side(theirs) / 10)
         room = abs(shift) + (np.sum(~known) + 2 * np.sqrt(np.sum(ours != theirs) + 2)) / len(ours)
-        near = sure & ((condition(self.reference - 3) != theirs) | (condition(self.reference + 3) != theirs))
         errors = (self.log_k - self.reference)[near]
-        scattered = (
-            near.any()
-            and special.chdtrc(near.sum(), (errors**2 / (1 + self.reference_error[near] ** 2)).sum())
-            < FALSE_FAILURE / tests
-        )
-        row = {
-            "agreement": (ours == theirs).mean(),
-            "shift": shift,
-            "near": near.sum(),
-            "rms_near": _rms(errors),
-        }
+        chi_squared = np.sum(errors**2 / (1 + self.reference_error[near] ** 2))
+        scattered = near.any() and special.chdtrc(near.sum(), chi_squared) < FALSE_FAILURE / tests
         failed = bool(biased or scattered)
-        return {**row, "failed": failed, "confirmed": bool(room < 0.03 and not failed)}
+        row = {"agreement": np.mean(ours == theirs), "shift": shift, "near": near.sum()}
+        confirmed = bool(room < 0.03 and not failed)
+        return row | {"rms_near": _rms(errors), "failed": failed, "confirmed": confirmed}
 
     @property
     def verdicts(self) -> pd.DataFrame:
         "For each condition: how often the verdicts agree, the shift in probability, and the error near the threshold."
-        return pd.DataFrame(
-            [self.verdict(c) for c in self.conditions], index=[c.label for c in self.conditions]
-        )
+        return pd.DataFrame(map(self.verdict, self.conditions), [c.label for c in self.conditions])
 
     def plot(self, ax: Any = None) -> Any:
         "One against the other, with the thresholds dotted."

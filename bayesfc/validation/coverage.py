@@ -17,14 +17,14 @@ from .._base.checks import Array
 from ..forecasts.plots import BLUE, GREY, ORANGE, new_axes
 from ..networks.losses import Pair
 
-# %% ../../nbs/5_validation/02_coverage.ipynb #5c035b7c
+# %% ../../nbs/5_validation/02_coverage.ipynb #99e92c8d
 FALSE_FAILURE = 5e-4
 SHIFT_THAT_MATTERS = 0.25
 PROBABILITY_EDGES = special.logit(np.linspace(0, 1, 21))
 LOG_K_EDGES = np.r_[-np.inf, -14:15, np.inf]
 
 
-def binomial_p_value(count: Array, trials: Array, chance: Array) -> Array:
+def binomial_p_value(count: Array, trials: Array | int, chance: Array | float) -> Array:
     "The two-sided p-value of `count` successes."
     count, trials = np.asarray(count, int), np.asarray(trials, int)
     at_least = np.where(count > 0, special.bdtrc(np.maximum(count - 1, 0), trials, chance), 1)
@@ -36,51 +36,34 @@ def coverage_table(log_k: Pair, edges: Array) -> pd.DataFrame:
     values, label = np.concatenate(log_k), np.repeat([0, 1], [len(part) for part in log_k])
     log_odds = values + np.log(len(log_k[1]) / len(log_k[0]))
     index = np.searchsorted(edges[1:-1], values, side="right")
-    sums = [
-        np.bincount(index, w, len(edges) - 1)
-        for w in (None, label, special.expit(log_odds), special.expit(-log_odds))
-    ]
+    weights = None, label, special.expit(log_odds), special.expit(-log_odds)
+    sums = [np.bincount(index, w, len(edges) - 1) for w in weights]
     used = sums[0] > 0
     count, ones, expected_ones, expected_zeros = (column[used] for column in sums)
-    rare, expected_rare = np.where(
-        expected_ones < expected_zeros, [ones, expected_ones], [count - ones, expected_zeros]
-    )
-    p_value = binomial_p_value(rare, count, expected_rare / count)
+    rare = np.where(expected_ones < expected_zeros, ones, count - ones)
+    p_value = binomial_p_value(rare, count, np.minimum(expected_ones, expected_zeros) / count)
     shift = np.log((ones + 0.5) / (count - ones + 0.5) * (expected_zeros + 0.5) / (expected_ones + 0.5))
-    columns = {
-        "from": edges[:-1][used],
-        "to": edges[1:][used],
-        "count": count,
-        "predicted": expected_ones / count,
-        "observed": ones / count,
-    }
     error = np.sqrt(1 / (expected_ones + 0.5) + 1 / (expected_zeros + 0.5))
     failed = (p_value < FALSE_FAILURE / len(count)) & (np.abs(shift) > SHIFT_THAT_MATTERS)
-    return pd.DataFrame(
-        {**columns, "shift": shift, "shift_error": error, "p_value": p_value, "failed": failed}
-    )
+    table = pd.DataFrame({"from": edges[:-1][used], "to": edges[1:][used], "count": count})
+    table = table.assign(predicted=expected_ones / count, observed=ones / count)
+    return table.assign(shift=shift, shift_error=error, p_value=p_value, failed=failed)
 
-# %% ../../nbs/5_validation/02_coverage.ipynb #0138d3f0
+# %% ../../nbs/5_validation/02_coverage.ipynb #0c1a6d7a
 def false_alarm_table(log_k: Pair, thresholds: Array) -> pd.DataFrame:
     "At each threshold in ln K, the null draws that pass it, the number predicted, and the bound."
     thresholds, n = np.unique(thresholds), len(log_k[0])
     seen = np.array([(log_k[0] > t).sum() for t in thresholds])
     terms = np.array([np.where(log_k[1] > t, np.exp(-np.maximum(log_k[1], t)), 0) for t in thresholds])
-    rate, spread, bound = (
-        terms.mean(axis=1),
-        terms.std(axis=1) / len(log_k[1]) ** 0.5,
-        np.exp(-np.maximum(thresholds, 0)),
-    )
+    rate, spread = terms.mean(axis=1), terms.std(axis=1) / len(log_k[1]) ** 0.5
+    bound = np.exp(-np.maximum(thresholds, 0))
     # The prediction is itself an average over draws, so we test against its nearer end.
     slack = 2 * spread + 3 * bound / len(log_k[1])
     nearest = np.clip(np.clip(seen / n, rate - slack, rate + slack), 0, 1)
     level = FALSE_FAILURE / (2 * len(thresholds))
-    off = (binomial_p_value(seen, np.array(n), nearest) < level) & (
-        np.abs(np.log((seen + 0.5) / (n * rate + 0.5))) > SHIFT_THAT_MATTERS
-    )
-    over = (binomial_p_value(seen, np.array(n), bound) < level) & (
-        seen > n * bound * np.exp(SHIFT_THAT_MATTERS)
-    )
+    shift = np.log((seen + 0.5) / (n * rate + 0.5))
+    off = (binomial_p_value(seen, n, nearest) < level) & (np.abs(shift) > SHIFT_THAT_MATTERS)
+    over = (binomial_p_value(seen, n, bound) < level) & (seen > n * bound * np.exp(SHIFT_THAT_MATTERS))
     columns = {"seen": seen, "predicted": n * rate, "bound": n * bound, "failed": off | over}
     return pd.DataFrame(columns, index=pd.Index(thresholds, name="ln K threshold"))
 
@@ -102,13 +85,8 @@ class Coverage:
         left.plot([0, 1], [0, 1], color=GREY, lw=1)
         left.set(xlabel="predicted probability of M1", ylabel="share of draws from M1")
         table = self.by_log_k.query("shift_error < 1 or failed")
-        _points(
-            middle,
-            (table["from"].clip(-15) + table["to"].clip(None, 15)) / 2,
-            table["shift"],
-            table["shift_error"],
-            table["failed"],
-        )
+        centres = (table["from"].clip(-15) + table["to"].clip(None, 15)) / 2
+        _points(middle, centres, table["shift"], table["shift_error"], table["failed"])
         middle.axhspan(-SHIFT_THAT_MATTERS, SHIFT_THAT_MATTERS, color="0.92", zorder=0)
         middle.set(xlabel="estimated ln K", ylabel="true ln K less the estimate")
         table = self.false_alarms
@@ -129,8 +107,5 @@ def _points(ax: Any, x: Any, y: Any, error: Any, failed: Any) -> None:
 def coverage(log_k: Pair, thresholds: Sequence[float] = ()) -> Coverage:
     "Test the ln K that an estimator gave to fresh draws of M0 and of M1."
     steps = np.array([*range(1, 9), 10, 12, *(t for t in thresholds if t > 0)], dtype=float)
-    return Coverage(
-        coverage_table(log_k, PROBABILITY_EDGES),
-        coverage_table(log_k, LOG_K_EDGES),
-        false_alarm_table(log_k, steps),
-    )
+    by_probability, by_log_k = (coverage_table(log_k, edges) for edges in (PROBABILITY_EDGES, LOG_K_EDGES))
+    return Coverage(by_probability, by_log_k, false_alarm_table(log_k, steps))

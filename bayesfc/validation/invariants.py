@@ -13,7 +13,7 @@ from scipy import fft
 
 from .._base.checks import Array
 
-# %% ../../nbs/5_validation/04_invariants.ipynb #4a31bfd8
+# %% ../../nbs/5_validation/04_invariants.ipynb #d3c9276e
 def _with_extremes(values: Array) -> Array:
     return np.column_stack([values, values.max(axis=1), values.min(axis=1), values.std(axis=1)])
 
@@ -29,9 +29,8 @@ def characteristic(events: Array) -> Array:
     "Averages of 32 fixed waves over the events of each row: (n, events, properties) to (n, 32)."
     rng, properties = np.random.default_rng(0), events.shape[2]
     waves = rng.standard_normal((32, properties)) * np.geomspace(0.7, 3, 32)[:, None] / properties**0.5
-    phases = waves.astype(np.float32) @ events.transpose(0, 2, 1) + rng.uniform(0, 7, (32, 1)).astype(
-        np.float32
-    )
+    offsets = rng.uniform(0, 7, (32, 1)).astype(np.float32)
+    phases = waves.astype(np.float32) @ events.transpose(0, 2, 1) + offsets
     return np.asarray(np.cos(phases, out=phases).mean(axis=2))
 
 # %% ../../nbs/5_validation/04_invariants.ipynb #0f6079f6
@@ -40,19 +39,19 @@ def scales(spectra: Array) -> Iterator[Array]:
     n, shape = len(spectra), spectra.shape[1:]
     grid = np.meshgrid(*map(fft.fftfreq, shape), indexing="ij")
     radius, power = np.linalg.norm(grid, axis=0), np.abs(spectra.reshape(n, -1)) ** 2
-    bands = np.array_split(np.argsort(radius, axis=None, kind="stable"), max(1, min(24, radius.size // 2)))
+    outwards, axes = np.argsort(radius, axis=None, kind="stable"), range(1, spectra.ndim)
+    bands = np.array_split(outwards, max(1, min(24, radius.size // 2)))
     yield _with_extremes(np.log(np.column_stack([power[:, band].mean(axis=1) for band in bands]) + 1e-6))
     yield np.log1p(power.max(axis=1))
-    lags = fft.ifftn(np.abs(spectra) ** 2, axes=range(1, spectra.ndim)).real.reshape(n, -1)
-    nearest = lags[:, np.argsort(radius, axis=None, kind="stable")[1:129]] / (lags[:, :1] + 1e-6)
+    lags = fft.ifftn(np.abs(spectra) ** 2, axes=axes).real.reshape(n, -1)
+    nearest = lags[:, outwards[1:129]] / (lags[:, :1] + 1e-6)
     energy = np.cumsum(nearest**2, axis=1)
-    yield np.column_stack(
-        [nearest[:, :8:2], np.sqrt(energy[:, 2 ** np.arange(1, energy.shape[1].bit_length()) - 1])]
-    )
+    yield nearest[:, :8:2]
+    yield np.sqrt(energy[:, 2 ** np.arange(1, energy.shape[1].bit_length()) - 1])
     for centre in 0.35 / 2 ** np.arange(min(8, math.log2(max(shape)) - 1)):
         for gain in [np.exp(-((radius / centre) ** 2) / 4), np.exp(-4 * (radius / centre - 1) ** 2)]:
             scaled = (gain / np.sqrt(np.mean(gain**2))).astype(np.float32)
-            y = fft.ifftn(spectra * scaled, axes=range(1, spectra.ndim), norm="ortho").real.reshape(n, -1)
+            y = fft.ifftn(spectra * scaled, axes=axes, norm="ortho").real.reshape(n, -1)
             moments = [np.cbrt((y * y * y).mean(axis=1)), np.square(y * y).mean(axis=1) ** 0.25]
             yield np.column_stack([y.max(axis=1), y.min(axis=1), *moments])
 

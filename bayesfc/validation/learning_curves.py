@@ -41,11 +41,7 @@ class LearningCurve:
 
 # %% ../../nbs/5_validation/06_learning_curves.ipynb #228e72f8
 def learning_curve(
-    network: Network,
-    sources: list[Source],
-    fresh: list[Array],
-    seed: int = 0,
-    executor: Executor | None = None,
+    network: Network, sources: list[Source], fresh: list[Array], seed: int, executor: Executor | None
 ) -> LearningCurve:
     "The curve of `network`, given some `fresh` draws of each model."
     draws = network.provenance.draws
@@ -55,10 +51,8 @@ def learning_curve(
         max(FEWEST_DRAWS, int(min(n / growth, 2 * len(rows) / 3 if finite else n)))
         for n, rows, finite in zip(draws, fresh, stored)
     )
-    models = [
-        rows[:n] if finite else s for s, rows, finite, n in zip(sources, fresh, stored, (first, second))
-    ]
-    data = fresh[1][second * stored[1] :]
+    m0 = fresh[0][:first] if stored[0] else sources[0]
+    m1, data = (fresh[1][:second], fresh[1][second:]) if stored[1] else (sources[1], fresh[1])
     like_it = {"recipe": type(network.learner), "summary": network.summary, **network.learner.options()}
-    smaller = train(*models, n=(first, second), seed=seed, executor=executor, **like_it)
+    smaller = train(m0, m1, n=(first, second), seed=seed, executor=executor, **like_it)
     return LearningCurve(network(data, check=False), smaller(data, check=False), max(4, draws[1] / second))

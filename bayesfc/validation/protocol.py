@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -32,25 +32,18 @@ from .sharpness import invariant_challenge, neural_challenge, template_challenge
 from .verdicts import Validation, lack_of_power, more_to_learn
 
 # %% ../../nbs/5_validation/08_protocol.ipynb #c7b0a913
-class _Fresh(NamedTuple):
-    "Fresh draws of one model."
-
-    seen: DiskArray  # as the challengers see them
-    log_k: Array
-    first: Array  # the first of them, as they were drawn
-
-
 def _draw(
-    estimator: Any, source: Source, n: int, seed: int, purpose: str, summary: Any, executor: Executor | None
-) -> _Fresh:
+    estimator: Any, source: Source, n: int, seed: int, m: int, summary: Any, executor: Executor | None
+) -> tuple[DiskArray, Array, Array]:
+    "Fresh draws of model `m` as the challengers see them, their ln K, and the first of them as they were drawn."
     array, log_k, first, room = DiskArray(), [], [], min(20_000, 2**24 // math.prod(source.shape))
-    for draws in batches(source, n, seed, purpose, executor):
+    for draws in batches(source, n, seed, f"validate M{m}", executor):
         log_k.append(estimate_draws(estimator, *draws).value)
         first.append(draws.data[: max(0, room - array.rows)].copy())
         array.append(summary(draws.data).reshape(len(draws.data), -1))
-    return _Fresh(array, np.concatenate(log_k), np.concatenate(first))
+    return array, np.concatenate(log_k), np.concatenate(first)
 
-# %% ../../nbs/5_validation/08_protocol.ipynb #fd2e4c1c
+# %% ../../nbs/5_validation/08_protocol.ipynb #e138d353
 def _reference_for(reference: Any, models: list[Any]) -> Any:
     if not isinstance(reference, str):
         return reference
@@ -60,6 +53,15 @@ def _reference_for(reference: Any, models: list[Any]) -> Any:
     return None
 
 
+def _look_harder(result: Validation, seen: list[DiskArray], shape: tuple[int, ...]) -> Validation:
+    "`result` with the other two challengers, and with any doubts."
+    log_k, conditions = result.log_k, result.conditions
+    others = [invariant_challenge(seen, log_k, shape), template_challenge(seen, log_k)]
+    challenges = [*result.challenges, *others]
+    doubts = [doubt for challenge in challenges for doubt in more_to_learn(challenge, conditions)]
+    return replace(result, challenges=challenges, doubts=lack_of_power(log_k, conditions) + doubts)
+
+# %% ../../nbs/5_validation/08_protocol.ipynb #a1106f45
 def validate(
     estimator: Any,
     m0: Any,
@@ -80,36 +82,17 @@ def validate(
     require_disk(sources, counts)
     models, compared = [source.model for source in sources], whole_number(reference_draws, "reference_draws")
     reference, summary = _reference_for(reference, models), nuisance_summary(*models) or Unchanged()
-    fresh = [
-        _draw(estimator, *plan, seed, f"validate M{m}", summary, executor) for m, plan in enumerate(plans)
-    ]
-    arrays, log_k, sample = (
-        [f.seen for f in fresh],
-        [f.log_k for f in fresh],
-        fresh[1].first[: min(compared, 2000)],
-    )
-    result = Validation(
-        log_k,
-        [neural_challenge(arrays, log_k, generator(seed, "examine"))],
-        None if reference is None else compare(log_k[1][: len(sample)], reference, sample, conditions),
-        conditions,
-    )
-    if not result.passed or (result.comparison and result.comparison.verdicts["confirmed"].all()):
+    fresh = [_draw(estimator, *plan, seed, m, summary, executor) for m, plan in enumerate(plans)]
+    seen, log_k, first = map(list, zip(*fresh))
+    challenge = neural_challenge(seen, log_k, generator(seed, "examine"))
+    sample = first[1][: min(compared, 2000)]
+    against = None if reference is None else compare(log_k[1][: len(sample)], reference, sample, conditions)
+    result = Validation(log_k, [challenge], against, conditions)
+    if not result.passed or (against and against.verdicts["confirmed"].all()):
         return result
-    shape = arrays[0].head(1).shape[1:] if summary.parameters else sources[0].shape
-    challenges = [
-        *result.challenges,
-        invariant_challenge(arrays, log_k, shape),
-        template_challenge(arrays, log_k),
-    ]
-    doubts = [doubt for challenge in challenges for doubt in more_to_learn(challenge, conditions)]
-    result = replace(result, challenges=challenges, doubts=lack_of_power(log_k, conditions) + doubts)
-    if not (result.passed and isinstance(estimator, Network) and min(len(f.first) for f in fresh) >= 150):
+    result = _look_harder(result, seen, seen[0].head(1).shape[1:] if summary.parameters else sources[0].shape)
+    if not (result.passed and isinstance(estimator, Network) and min(map(len, first)) >= 150):
         return result
     aligned = [in_order(source, estimator.channels) for source in sources]
-    return replace(
-        result,
-        doubts=learning_curve(estimator, aligned, [f.first for f in fresh], seed, executor).doubts(
-            conditions
-        ),
-    )
+    curve = learning_curve(estimator, aligned, first, seed, executor)
+    return replace(result, doubts=curve.doubts(conditions))

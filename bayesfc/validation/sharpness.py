@@ -44,7 +44,7 @@ def neural_challenge(arrays: list[DiskArray], log_k: Pair, rng: np.random.Genera
             for role, chosen in zip(roles, [tenth < 7, tenth == 7, tenth > 7]):
                 role.append(rows[chosen])
         parts.append(roles)
-    fits, tunes, tests = ([part[role] for part in parts] for role in range(3))
+    fits, tunes, tests = map(list, zip(*parts))
     schedule = cosine_schedule(fits[0].rows + fits[1].rows, epochs=3, fewest=300, most=2000, checkpoints=4)
     trainer = Trainer(build("default", (tests[0].head(1).shape[1] - 1,), Loss(), rng), Loss(), schedule)
     trainer.fit(fits, tunes, schedule, rng)
@@ -69,39 +69,35 @@ def _regression(features: list[Array], log_k: Pair, penalty: float, start: Array
 def _expanded(statistics: list[Array], log_k: Pair) -> list[Array]:
     "Each statistic on a common scale with its outliers tamed, its square, and ways to rescale ln K."
     low, middle, high = np.quantile(np.vstack([rows[:2000] for rows in statistics]), [0.1, 0.5, 0.9], axis=0)
-    scaled = [np.arcsinh((rows - middle) / np.where(high > low, high - low, 1)) * 2 for rows in statistics]
-    return [
-        np.column_stack([z, z * z - 0.5, np.ones(len(z)), 2 * np.tanh(base / 2), base.clip(-10, 10)]).astype(
-            np.float32
-        )
-        for z, base in zip(scaled, log_k)
-    ]
+
+    def features(rows: Array, base: Array) -> Array:
+        z = np.arcsinh((rows - middle) / np.where(high > low, high - low, 1)) * 2
+        columns = [z, z * z - 0.5, np.ones(len(z)), 2 * np.tanh(base / 2), base.clip(-10, 10)]
+        return np.column_stack(columns).astype(np.float32)
+
+    return list(map(features, statistics, log_k))
 
 # %% ../../nbs/5_validation/05_sharpness.ipynb #d13759d9
 def _regression_challenge(
     statistics: Callable[[Array], Array], arrays: list[DiskArray], log_k: Pair
 ) -> Challenge:
     width = arrays[0].head(1).shape[1]
-    n, step = (
-        min(40_000, max(500, 2**23 // width), *(s.rows for s in arrays)),
-        max(1, min(128, 2**16 // width)),
-    )
+    n = min(40_000, max(500, 2**23 // width), *(array.rows for array in arrays))
+    step = max(1, min(128, 2**16 // width))
     blocks = [(c[i : i + step] for c in array.first(n) for i in range(0, len(c), step)) for array in arrays]
     base = [values[:n] for values in log_k]
     features = _expanded([np.concatenate(threaded_map(statistics, rows)) for rows in blocks], base)
     fit, tune, test = np.s_[: n // 2], np.s_[n // 2 : 7 * n // 10], np.s_[7 * n // 10 :]
 
     def tried(weights: Array, rows: slice) -> Challenge:
-        return Challenge(
-            [b[rows] for b in base], [b[rows] + f[rows] @ weights for b, f in zip(base, features)]
-        )
+        before = [b[rows] for b in base]
+        return Challenge(before, [b + f[rows] @ weights for b, f in zip(before, features)])
 
     trials = [np.zeros(features[0].shape[1])]
+    fitted = [f[fit] for f in features], [b[fit] for b in base]
     with one_numpy_thread():
         for penalty in (3e-2, 2e-3, 1e-4):
-            trials.append(
-                _regression([f[fit] for f in features], [b[fit] for b in base], penalty, trials[-1])
-            )
+            trials.append(_regression(*fitted, penalty, trials[-1]))
     return tried(max(trials, key=lambda weights: tried(weights, tune).gain[0]), test)
 
 # %% ../../nbs/5_validation/05_sharpness.ipynb #a3360917
@@ -118,8 +114,8 @@ def template_challenge(arrays: list[DiskArray], log_k: Pair) -> Challenge:
     for sign, array, values, scaler in zip((1, -1), arrays, log_k, scalers):
         loud = iter(np.argsort(np.argsort(sign * values, kind="stable")) < min(size, array.rows // 4))
         banks.append(template_matches(scaler(np.vstack([c[np.fromiter(loud, bool, len(c))] for c in array]))))
-    return _regression_challenge(
-        lambda rows: np.hstack([matches(scaler(rows)) for matches, scaler in zip(banks, scalers)]),
-        arrays,
-        log_k,
-    )
+
+    def statistics(rows: Array) -> Array:
+        return np.hstack([matches(scaler(rows)) for matches, scaler in zip(banks, scalers)])
+
+    return _regression_challenge(statistics, arrays, log_k)

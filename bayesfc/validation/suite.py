@@ -26,14 +26,13 @@ class Problem:
     m1: Simulate
     exact: Callable[[Array], Array]
 
-# %% ../../nbs/5_validation/01_suite.ipynb #98aeda7a
+# %% ../../nbs/5_validation/01_suite.ipynb #050b1650
 def _quadrature(*sizes: int) -> tuple[list[Array], Array]:
     "Gauss-Legendre nodes in the unit cube, one array for each axis, and their log weights."
     rules = [np.polynomial.legendre.leggauss(size) for size in sizes]
     nodes = np.meshgrid(*((x + 1) / 2 for x, _ in rules))
-    return [axis.ravel() for axis in nodes], np.log(
-        np.prod(np.meshgrid(*(w / 2 for _, w in rules)), axis=0)
-    ).ravel()
+    weights = np.prod(np.meshgrid(*(w / 2 for _, w in rules)), axis=0)
+    return [axis.ravel() for axis in nodes], np.log(weights).ravel()
 
 
 def _log_sum(data: Array, slopes: Array, constants: Array) -> Array:
@@ -41,7 +40,7 @@ def _log_sum(data: Array, slopes: Array, constants: Array) -> Array:
     blocks = np.array_split(data, 1 + len(data) * len(slopes) // 2**21)
     return np.concatenate([special.logsumexp(block @ slopes.T + constants, axis=1) for block in blocks])
 
-# %% ../../nbs/5_validation/01_suite.ipynb #41593587
+# %% ../../nbs/5_validation/01_suite.ipynb #2e13bcf5
 X = np.linspace(-1, 1, 50)
 
 
@@ -50,9 +49,8 @@ def _bump(height: Array, place: Array) -> Array:
 
 
 def _ripple(height: Array, frequency: Array, phase: Array) -> Array:
-    return np.asarray(
-        0.1 * 20 ** height[:, None] * np.sin((4 + 4 * frequency[:, None]) * X + 2 * np.pi * phase[:, None])
-    )
+    wave = np.sin((4 + 4 * frequency[:, None]) * X + 2 * np.pi * phase[:, None])
+    return np.asarray(0.1 * 20 ** height[:, None] * wave)
 
 
 def _white(n: int, rng: Rng) -> Array:
@@ -74,7 +72,7 @@ def _in_noise(signal: Callable[..., Array], sizes: tuple[int, ...], whiten: Arra
 def bump() -> Problem:
     return _in_noise(_bump, (80, 200))
 
-
+# %% ../../nbs/5_validation/01_suite.ipynb #12a63510
 def not_nested() -> Problem:
     first, second = _in_noise(_ripple, (40, 20, 60)), bump()
     return Problem(first.m1, second.m1, lambda data: second.exact(data) - first.exact(data))
@@ -100,7 +98,7 @@ def counts() -> Problem:
         lambda data: _log_sum(data, np.log1p(extra / 2), log_weights - extra.sum(axis=1)),
     )
 
-# %% ../../nbs/5_validation/01_suite.ipynb #5af05520
+# %% ../../nbs/5_validation/01_suite.ipynb #1435eae3
 def correlation(size: int = 32) -> Problem:
     def correlated(n: int, rng: Rng) -> Array:
         rho, series = rng.uniform(0, 0.8, n), rng.standard_normal((size, n))
@@ -111,9 +109,7 @@ def correlation(size: int = 32) -> Problem:
     def exact(data: Array) -> Array:
         (u,), log_weights = _quadrature(100)
         rho, now, before = 0.8 * u, data[:, 1:], data[:, :-1]
-        sums = np.column_stack(
-            [(a * b).sum(axis=1) for a, b in [(now, now), (now, before), (before, before)]]
-        )
+        sums = np.column_stack([np.sum(terms, axis=1) for terms in (now**2, now * before, before**2)])
         slopes = np.column_stack([-(rho**2), 2 * rho, -(rho**2)]) / (2 - 2 * rho[:, None] ** 2)
         return _log_sum(sums, slopes, log_weights - (size - 1) / 2 * np.log(1 - rho**2))
 
@@ -127,11 +123,9 @@ def heavy_tails(size: int = 40) -> Problem:
 
     def exact(data: Array) -> Array:
         (u,), log_weights = _quadrature(24)
-        each = [
-            stats.t(v, scale=np.sqrt(1 - 2 / v)).logpdf(data).sum(axis=1) + w
-            for v, w in zip(3 + 7 * u, log_weights)
-        ]
-        return np.asarray(special.logsumexp(each, axis=0) - stats.norm.logpdf(data).sum(axis=1))
+        each = np.array([stats.t(v, scale=np.sqrt(1 - 2 / v)).logpdf(data).sum(axis=1) for v in 3 + 7 * u])
+        log_z = special.logsumexp(each + log_weights[:, None], axis=0)
+        return np.asarray(log_z - stats.norm.logpdf(data).sum(axis=1))
 
     return Problem(lambda n, rng: rng.standard_normal((n, size)), heavy, exact)
 

@@ -42,9 +42,8 @@ def coverage_findings(coverage: Coverage) -> dict[str, Finding]:
 
 
 def sharpness_finding(challenges: Sequence[Challenge]) -> Finding:
-    gain, error = max(
-        (c.gain for c in challenges), key=lambda pair: pair[0] - max(GAIN_THAT_MATTERS, 4 * pair[1])
-    )
+    gains = (challenge.gain for challenge in challenges)
+    gain, error = max(gains, key=lambda pair: pair[0] - max(GAIN_THAT_MATTERS, 4 * pair[1]))
     text = f"a new classifier lowers the loss by {gain:.4f} ± {error:.4f} nats"
     return gain <= max(GAIN_THAT_MATTERS, 4 * error), text
 
@@ -146,20 +145,16 @@ class Validation(Saved):
 
     def status_of(self, condition: Condition) -> str:
         "What any condition rests on."
-        against = self.comparison.verdict(condition) if self.comparison else None
-        if not self.table["passed"].iloc[:4].all() or (against is not None and against["failed"]):
+        against = self.comparison.verdict(condition) if self.comparison else {}
+        if not self.table["passed"].iloc[:4].all() or against.get("failed"):
             return "failed"
-        if against is not None and against["confirmed"] and against["near"] >= ENOUGH:
+        if against.get("confirmed") and against["near"] >= ENOUGH:
             return "verified by a reference"
         if self.doubts:
             return "inconclusive"
-        level = condition.threshold
-        alarms = (
-            false_alarm_table(self.log_k, np.array([level]))["predicted"].iloc[0]
-            if level and level > 0
-            else 0
-        )
-        return "verified by coverage" if alarms >= ENOUGH else "extrapolated"
+        level = condition.threshold or 0
+        tested = level > 0 and false_alarm_table(self.log_k, np.array([level]))["predicted"].item() >= ENOUGH
+        return "verified by coverage" if tested else "extrapolated"
 
     def plot(self, axes: Any = None) -> Any:
         "The coverage tests on three axes, and the reference on a fourth if there is one."
@@ -171,9 +166,8 @@ class Validation(Saved):
         return axes
 
     def __repr__(self) -> str:
-        checks = [
-            f"  {'ok  ' if ok else 'FAIL'}  {name}: {text}" for name, ok, text in self.table.itertuples()
-        ]
+        rows = self.table.itertuples()
+        checks = [f"  {'ok  ' if ok else 'FAIL'}  {name}: {text}" for name, ok, text in rows]
         doubts = [f"  ??    {reason}" for reason in self.reasons if self.verdict == "inconclusive"]
         status = [f"  {label}: {word}" for label, word in self.status.items()]
         title = f"Validation {self.verdict if self.passed else self.verdict.upper()}"
