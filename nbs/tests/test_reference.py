@@ -127,7 +127,9 @@ def test_a_fit_pushed_into_a_corner_of_its_prior_is_summarised_by_a_point_inside
     weights = special.softmax(m0.log_likelihood(data, grid, 10**6))
     summary = nuisance_summary(m0)
     medians = [special.ndtri(np.quantile(grid[p], 0.5, weights=weights, method="inverted_cdf")) for p in "ab"]
-    np.testing.assert_allclose(summary(data[None])[0, -2:], np.take(medians, summary.nuisance.order), atol=0.5)
+    np.testing.assert_allclose(
+        summary(data[None])[0, -2:], np.take(medians, summary.nuisance.order), atol=0.5
+    )
 
 
 def test_linear_terms_on_wide_data_need_no_covariance_matrix():
