@@ -28,11 +28,9 @@ def require_known(names: Iterable[str], known: Iterable[str], what: str = "param
     for name in names:
         if name not in valid:
             lowered = {option.lower(): option for option in valid}
-            nearest = [lowered[match] for match in get_close_matches(str(name).lower(), lowered, 1, 0)]
-            hint = (
-                f"Did you mean {nearest[0]!r}? Valid: {', '.join(valid)}." if nearest else "There are none."
-            )
-            raise ValueError(f"Unknown {what} {name!r}. {hint}")
+            nearest = get_close_matches(str(name).lower(), lowered, 1, 0)
+            hint = nearest and f"Did you mean {lowered[nearest[0]]!r}? Valid: {', '.join(valid)}."
+            raise ValueError(f"Unknown {what} {name!r}. {hint or 'There are none.'}")
 
 # %% ../../nbs/9_base/01_checks.ipynb #1e26a838
 Array = NDArray[Any]

@@ -21,34 +21,22 @@ ORIGINS = {
 
 # %% ../../nbs/9_base/06_downloads.ipynb #ba956c46
 HASHES = {
-    "desi/desi_gaussian_bao_ALL_GCcomb_cov.txt": (
-        "252a143274c8a07c78694c119617d36594f6d7965d00319ca611c6ffb886e509"
-    ),
-    "desi/desi_gaussian_bao_ALL_GCcomb_mean.txt": (
-        "9ac154ab583ce759c0f7eef3c978c7c70a6ead2d18774caceadf1a350a640585"
-    ),
-    "edges/figure1_plotdata.csv": ("6eebf9cd0a73280c002f630406e6692d7408e59f37bec1aef3664ceaac1cb030"),
-    "globalemu/AFB.txt": ("78294dcc055ddd6d36896a198e96f1865f53914b4e1b324228a9da8c9749e1e0"),
-    "globalemu/cdf.txt": ("f990c7e5ff01a3c462073f36335d17745ec31b3dbdc383e4abebcde3b6be6b45"),
-    "globalemu/data_maxs.txt": ("8beb28c72c5e6ec7e51e2be836d0db35300e8dd63df19b2f29e6e3952c499ba1"),
-    "globalemu/data_mins.txt": ("b877bfba1c7f9dbeeba6cb74e1b69c4792c3be8887d9a19e656dbf64e0520e4b"),
-    "globalemu/kwargs.txt": ("57ca470570665b88bf7ae99aa756897cd8766beb32318dbbbb3366d814e4255e"),
-    "globalemu/labels_stds.npy": ("eb55b6ce9a0be833c69c8cda4f71eb1a3e466db9bb550f8e4fbb28de35fa0606"),
-    "globalemu/model.h5": ("be9e179b645f4405e804584bc6db7e3b97a09ceb4ed5193377540563bcb45646"),
-    "globalemu/preprocess_settings.pkl": ("f5bedecf9e702f08b70688c13ba1dd7fbac844e62612c7802f8b3c5a5534dc0f"),
-    "globalemu/z.txt": ("a13b19df8eea3dc1c0e32e17e5e89fc664e8729d3eb2d5d28edfad04f4c3161d"),
-    "polychord/en_log_k_noise_0.015.npz": (
-        "1cd9f347575d9dcdea6bd7702a9f930189af8ec4c7993470df5650f92a755eb4"
-    ),
-    "polychord/en_log_k_noise_0.079.npz": (
-        "291b85aea0d6f9ba25f3332127c264362c62d19873a551f06d6229b836bc4f99"
-    ),
-    "polychord/verification_data_noise_0.015.npz": (
-        "a57105101c5dc96de4a9ec4e2382c23c23f3f5b4177a03a7951b0b1357f24d46"
-    ),
-    "polychord/verification_data_noise_0.079.npz": (
-        "c100451ec8c391b3d156b2f7d5f81718ae206441668b0f8faa4e3fa99ac6a423"
-    ),
+    "desi/desi_gaussian_bao_ALL_GCcomb_cov.txt": "252a143274c8a07c78694c119617d36594f6d7965d00319ca611c6ffb886e509",
+    "desi/desi_gaussian_bao_ALL_GCcomb_mean.txt": "9ac154ab583ce759c0f7eef3c978c7c70a6ead2d18774caceadf1a350a640585",
+    "edges/figure1_plotdata.csv": "6eebf9cd0a73280c002f630406e6692d7408e59f37bec1aef3664ceaac1cb030",
+    "globalemu/AFB.txt": "78294dcc055ddd6d36896a198e96f1865f53914b4e1b324228a9da8c9749e1e0",
+    "globalemu/cdf.txt": "f990c7e5ff01a3c462073f36335d17745ec31b3dbdc383e4abebcde3b6be6b45",
+    "globalemu/data_maxs.txt": "8beb28c72c5e6ec7e51e2be836d0db35300e8dd63df19b2f29e6e3952c499ba1",
+    "globalemu/data_mins.txt": "b877bfba1c7f9dbeeba6cb74e1b69c4792c3be8887d9a19e656dbf64e0520e4b",
+    "globalemu/kwargs.txt": "57ca470570665b88bf7ae99aa756897cd8766beb32318dbbbb3366d814e4255e",
+    "globalemu/labels_stds.npy": "eb55b6ce9a0be833c69c8cda4f71eb1a3e466db9bb550f8e4fbb28de35fa0606",
+    "globalemu/model.h5": "be9e179b645f4405e804584bc6db7e3b97a09ceb4ed5193377540563bcb45646",
+    "globalemu/preprocess_settings.pkl": "f5bedecf9e702f08b70688c13ba1dd7fbac844e62612c7802f8b3c5a5534dc0f",
+    "globalemu/z.txt": "a13b19df8eea3dc1c0e32e17e5e89fc664e8729d3eb2d5d28edfad04f4c3161d",
+    "polychord/en_log_k_noise_0.015.npz": "1cd9f347575d9dcdea6bd7702a9f930189af8ec4c7993470df5650f92a755eb4",
+    "polychord/en_log_k_noise_0.079.npz": "291b85aea0d6f9ba25f3332127c264362c62d19873a551f06d6229b836bc4f99",
+    "polychord/verification_data_noise_0.015.npz": "a57105101c5dc96de4a9ec4e2382c23c23f3f5b4177a03a7951b0b1357f24d46",
+    "polychord/verification_data_noise_0.079.npz": "c100451ec8c391b3d156b2f7d5f81718ae206441668b0f8faa4e3fa99ac6a423",
 }
 
 # %% ../../nbs/9_base/06_downloads.ipynb #76ab66a3
@@ -87,8 +75,7 @@ def data_folder(group: str) -> Path:
         try:
             pooch.retrieve(address(name), HASHES[name], Path(name).name, cache / group)
         except (OSError, ValueError) as error:
-            cause = (
-                "it arrived incomplete or altered" if isinstance(error, ValueError) else type(error).__name__
-            )
+            corrupt = isinstance(error, ValueError)
+            cause = "it arrived incomplete or altered" if corrupt else type(error).__name__
             raise _unavailable(f"Could not download {name} ({cause}).", names) from error
     return cache / group

@@ -183,8 +183,7 @@ def threaded_map(function: Callable[[Job], Result], jobs: Iterable[Job]) -> list
 # %% ../../nbs/9_base/05_parallel.ipynb #36fd9fc5
 def import_anesthetic() -> Any:
     "anesthetic, without the changes that importing it makes to pandas."
-    with pd.option_context(
-        *(item for key in ("plotting.backend", "display.max_colwidth") for item in (key, pd.get_option(key)))
-    ):
+    backend, width = pd.get_option("plotting.backend"), pd.get_option("display.max_colwidth")
+    with pd.option_context("plotting.backend", backend, "display.max_colwidth", width):
         import anesthetic
     return anesthetic

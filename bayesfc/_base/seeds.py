@@ -18,9 +18,7 @@ def digest(*parts: Any) -> str:
     "A short fingerprint of arrays and plain values."
     total = hashlib.sha256()
     for part in parts:
-        total.update(
-            np.ascontiguousarray(part).tobytes() if isinstance(part, np.ndarray) else repr(part).encode()
-        )
+        total.update(part.tobytes() if isinstance(part, np.ndarray) else repr(part).encode())
     return total.hexdigest()[:24]
 
 

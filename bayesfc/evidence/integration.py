@@ -20,8 +20,9 @@ from .estimators import as_rows
 from ..models.composition import Model, noise_of
 from ..models.joint_priors import WeightedSamples
 from ..models.noise import GaussianNoise
+from ..models.smoothing import effective_size
 
-# %% ../../nbs/2_evidence/02_integration.ipynb #6d991b8e
+# %% ../../nbs/2_evidence/02_integration.ipynb #ec36c495
 @dataclass(frozen=True)
 class Library:
     "Whitened signals at points of the unit cube."
@@ -44,8 +45,7 @@ def sobol(size: int, dims: int) -> Array:
     "Evenly spread points strictly inside the unit cube."
     from scipy.stats import qmc
 
-    points = qmc.Sobol(max(dims, 1), rng=0).random(size)[:, :dims]
-    return np.asarray(points + 2.0**-31)
+    return np.asarray(qmc.Sobol(max(dims, 1), rng=0).random(size)[:, :dims] + 2.0**-31)
 
 # %% ../../nbs/2_evidence/02_integration.ipynb #fd0d3b55
 WIDE = 8192  # channels
@@ -60,7 +60,7 @@ def in_blocks(rows: Array, channels: int, usual: int = 4096) -> list[Array]:
 def _directions(signals: Array) -> Array:
     "The directions in which `signals` exceed a ten-thousandth of the noise, and at least one."
     _, strength, directions = np.linalg.svd(signals, full_matrices=False)
-    return np.asarray(directions[: max(1, int((strength > 1e-4 * len(signals) ** 0.5).sum()))])
+    return directions[: max(1, int((strength > 1e-4 * len(signals) ** 0.5).sum()))]
 
 
 def _require_compressible(signals: Array) -> None:
@@ -160,7 +160,7 @@ def gaussian_integrand(white: Array, log_norm: float) -> Integrand:
         values = library.project(y) @ library.signals.T
         values += library.constant
         values += log_norm - 0.5 * np.einsum("ij,ij->i", y, y)[:, None]
-        return np.asarray(values)
+        return values
 
     return log_like
 
@@ -170,13 +170,13 @@ def average(integrand: Integrand, rows: Array, library: Library) -> Array:
     step = max(4, 2**19 // len(library.cube))
     return np.hstack([log_mean(integrand(rows[i : i + step], library)) for i in range(0, len(rows), step)])
 
-# %% ../../nbs/2_evidence/02_integration.ipynb #afa8cb2f
+# %% ../../nbs/2_evidence/02_integration.ipynb #24bc2289
 def _tempered(log_weights: Array, wanted: float) -> tuple[Array, bool]:
     "Weights flattened until `wanted` points count, and whether they needed no flattening."
     gaps = np.maximum(log_weights - log_weights.max(), -1e30)
     for step in range(160):
         weights = np.exp(gaps * 0.7**step)
-        if weights.sum() ** 2 >= wanted * (weights @ weights):
+        if effective_size(weights) >= wanted:
             break
     return weights / weights.sum(), step == 0
 
@@ -187,9 +187,8 @@ def _propose(z: Array, weights: Array, n: int, rng: np.random.Generator) -> tupl
     root = np.linalg.qr((z - centre) * np.sqrt(weights)[:, None], mode="r")
     steps = rng.standard_normal((n, dims)) * np.sqrt(freedom / rng.chisquare(freedom, (n, 1)))
     log_q = -0.5 * (freedom + dims) * np.log1p((steps**2).sum(axis=1) / freedom)
-    log_q += (
-        special.gammaln((freedom + dims) / 2) - special.gammaln(freedom / 2) - dims / 2 * np.log(freedom / 2)
-    )
+    half = freedom / 2
+    log_q += special.gammaln(half + dims / 2) - special.gammaln(half) - dims / 2 * np.log(half)
     new = centre + steps @ root
     return new, np.log(np.abs(np.diag(root)) + 1e-300).sum() - 0.5 * (new**2).sum(axis=1) - log_q
 
@@ -206,27 +205,22 @@ def importance_rounds(
         weights, settled = _tempered(log_weights, 10 + 5 * z.shape[1])
         z, log_ratio = _propose(z, weights, 2048, rng)
         cube = special.ndtr(np.clip(z, -8, 8))
-        libraries = map(space.at, in_blocks(cube, space.channels))
-        log_weights = log_ratio + np.concatenate(
-            [
-                integrand(rows, part)[0] if part.log_weight.max() > -np.inf else part.log_weight
-                for part in libraries
-            ]
-        )
+        parts = map(space.at, in_blocks(cube, space.channels))
+        log_like = [integrand(rows, p)[0] if p.log_weight.max() > -np.inf else p.log_weight for p in parts]
+        log_weights = log_ratio + np.concatenate(log_like)
         if found := found or settled:
             yield cube, log_weights
 
 
 def refine(integrand: Integrand, row: int, space: SignalSpace, tolerance: float) -> tuple[float, float]:
     "ln Z and its error for one data set, by adaptive importance sampling. The error is infinite on failure."
-    kept, result = [], (-np.inf, np.inf)
+    kept, value, error = [], -np.inf, np.inf
     for _, log_weights in importance_rounds(integrand, row, space, np.random.default_rng(0), most=40):
         kept.append(log_weights)
-        value, error = log_mean(np.concatenate(kept)[None])
-        result = float(value[0]), float(error[0])
-        if result[1] < tolerance or len(kept) == 6:
+        value, error = np.ravel(log_mean(np.concatenate(kept)[None])).tolist()
+        if error < tolerance or len(kept) == 6:
             break
-    return result
+    return value, error
 
 # %% ../../nbs/2_evidence/02_integration.ipynb #ed3353e5
 def posterior(model: Model, data: ArrayLike, seed: int = 0) -> WeightedSamples:
@@ -239,7 +233,7 @@ def posterior(model: Model, data: ArrayLike, seed: int = 0) -> WeightedSamples:
     every = importance_rounds(integrand, 0, space, generator(seed, "posterior"), most=100)
     rounds = list(islice(every, None if space.channels <= WIDE else 8))
     weights = special.softmax(np.concatenate([log_weights for _, log_weights in rounds] or [np.zeros(1)]))
-    if (effective := 1 / (weights @ weights)) < 500:
+    if (effective := effective_size(weights)) < 500:
         raise ValueError(
             f"The posterior has only {effective:.0f} effective samples. Use a sampler, and pass its chain as WeightedSamples."
         )

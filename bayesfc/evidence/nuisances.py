@@ -4,10 +4,11 @@
 __all__ = ['ghk_sample', 'LinearFit', 'nuisance_of', 'WhitenedNuisance', 'linearise', 'descend', 'fit_nuisance',
            'nuisance_integrand']
 
-# %% ../../nbs/2_evidence/03_nuisances.ipynb #bf5c1ced
+# %% ../../nbs/2_evidence/03_nuisances.ipynb #35bb64e5
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy import linalg, special
@@ -56,7 +57,7 @@ def _out_of_corner(corner: Array, best: Array, root: Array, low: Array, high: Ar
     reach = (np.sqrt(slope**2 + 2 * len(low) * curvature) - slope) / curvature
     return np.asarray(corner + np.minimum(reach, 1)[:, None] * step)
 
-# %% ../../nbs/2_evidence/03_nuisances.ipynb #0e24f17e
+# %% ../../nbs/2_evidence/03_nuisances.ipynb #29e26207
 @dataclass(frozen=True)
 class LinearFit:
     "The nuisance, expanded about one anchor for each data set."
@@ -86,9 +87,8 @@ class LinearFit:
     def far_end(self, low: Array, high: Array) -> Array:
         "The point at the other end of the posterior's loosest axis, whatever the data say there."
         last, axis = self.anchor[:, -1:], self.root[:, :, -1] / self.root[:, -1:, -1]
-        return np.asarray(
-            self.anchor + axis * (np.where(last > (low + high)[-1] / 2, low[-1], high[-1]) - last)
-        )
+        end = np.where(last > (low + high)[-1] / 2, low[-1], high[-1])
+        return np.asarray(self.anchor + axis * (end - last))
 
     def posterior_point(self, low: Array, high: Array, quantiles: Array) -> Array:
         "The point at the given quantiles along each axis of the posterior."
@@ -105,12 +105,12 @@ class LinearFit:
             point = np.clip(point + self.root[:, :, j] * (place - offset[:, j])[:, None], low, high)
         return point
 
-# %% ../../nbs/2_evidence/03_nuisances.ipynb #f406fcfb
+# %% ../../nbs/2_evidence/03_nuisances.ipynb #4f77f012
 def nuisance_of(model: Any) -> Model | None:
     "The `Nuisance` parts of a model with its noise, if it has any that can be fitted."
-    terms = (
-        tuple(term for term in model.terms if term.nuisance) if has_likelihood(model, GaussianNoise) else ()
-    )
+    if not has_likelihood(model, GaussianNoise):
+        return None
+    terms = tuple(term for term in model.terms if term.nuisance)
     beliefs = {name: model.priors.beliefs[name] for term in terms for name in term.names}
     if all(isinstance(belief, Fixed) for belief in beliefs.values()):
         return None
@@ -124,12 +124,10 @@ class WhitenedNuisance:
 
     def __init__(self, nuisance: Model, noise: GaussianNoise) -> None:
         self.model, self.noise = Model(nuisance.terms, nuisance.priors), noise
-        free = [
-            p for p in nuisance.priors.beliefs.values() if isinstance(p, Prior) and not isinstance(p, Fixed)
-        ]
-        unbounded = np.array([not np.isfinite(prior.bounds).all() for prior in free])
+        priors = cast(Iterable[Prior], nuisance.priors.beliefs.values())
+        unbounded = np.array([not np.isfinite(p.bounds).all() for p in priors if not isinstance(p, Fixed)])
         # The best measured parameters go first, which leaves the loosest direction as the last axis.
-        self.order, self.unbounded = np.arange(len(free)), unbounded
+        self.order, self.unbounded = np.arange(len(unbounded)), unbounded
         slopes = self.expand(np.where(unbounded, 0.0, 0.5)[None])[1][0]
         self.order = linalg.qr(slopes.T, mode="r", pivoting=True)[1]
         self.unbounded = unbounded[self.order]
@@ -164,30 +162,26 @@ class WhitenedNuisance:
         modes = np.linalg.svd(values - values.mean(axis=0), full_matrices=False)[2][: 2 * len(self.order)]
         return points, modes, np.vstack([values @ modes.T, *(self(block) @ modes.T for block in blocks[1:])])
 
-# %% ../../nbs/2_evidence/03_nuisances.ipynb #22956e91
+# %% ../../nbs/2_evidence/03_nuisances.ipynb #53dcdee8
 def linearise(nuisance: WhitenedNuisance, white: Array, anchor: Array) -> LinearFit:
     (n, k), d = anchor.shape, white.shape[1]
     values, slopes = nuisance.expand(anchor)
     # The extra k measurements are the prior, or a token one that keeps R invertible.
     system = np.zeros((n, k + 1, d + k))
     system[:, :k, :d], system[:, k, :d] = slopes, white - values
-    system[:, :k, d:], system[:, k, d:] = (
-        np.diag(np.where(nuisance.unbounded, 1, 1e-3)),
-        -anchor * nuisance.unbounded,
-    )
+    system[:, :k, d:] = np.diag(np.where(nuisance.unbounded, 1, 1e-3))
+    system[:, k, d:] = -anchor * nuisance.unbounded
     r = np.asarray(np.linalg.qr(system.transpose(0, 2, 1), mode="r"))
-    return LinearFit(
-        anchor, system[:, k, :d], slopes, np.linalg.inv(r[:, :k, :k]), r[:, :k, k], r[:, k, k] ** 2
-    )
+    root = np.linalg.inv(r[:, :k, :k])
+    return LinearFit(anchor, system[:, k, :d], slopes, root, r[:, :k, k], r[:, k, k] ** 2)
 
 
 def descend(nuisance: WhitenedNuisance, white: Array, anchor: Array, quantile: float) -> LinearFit:
     result = fit = linearise(nuisance, white, anchor)
     active = np.arange(len(white))
     for step in range(40):
-        move = (
-            fit.posterior_point(nuisance.low, nuisance.high, np.full(fit.anchor.shape, quantile)) - fit.anchor
-        )
+        quantiles = np.full(fit.anchor.shape, quantile)
+        move = fit.posterior_point(nuisance.low, nuisance.high, quantiles) - fit.anchor
         moving = np.abs(move).max(axis=1) > 1e-3
         moving |= np.linalg.norm(np.einsum("nk,nkd->nd", move, fit.slopes), axis=1) > 3
         if not moving.any():
@@ -215,10 +209,8 @@ def fit_nuisance(nuisance: WhitenedNuisance, white: Array, quantile: float = 0.5
     points, modes, places = nuisance.starts
     closeness = (white @ modes.T) @ places.T - 0.5 * (places**2).sum(axis=1)
     fit = descend(nuisance, white, points[closeness.argmax(axis=1)], quantile)
-    walled, noise_limit = (
-        fit.chi2 - fit.misfit > 15 + len(nuisance.order),
-        special.chdtri(white.shape[1], 0.01),
-    )
+    walled = fit.chi2 - fit.misfit > 15 + len(nuisance.order)
+    noise_limit = special.chdtri(white.shape[1], 0.01)
     if (poor := np.flatnonzero(walled | (fit.chi2 > noise_limit))).size:
         starts = np.array([fit.best, fit.far_end(nuisance.low, nuisance.high)])
         _restart(nuisance, white, fit, poor, starts[:, poor], quantile)
@@ -226,7 +218,7 @@ def fit_nuisance(nuisance: WhitenedNuisance, white: Array, quantile: float = 0.5
         _restart(nuisance, white, fit, awful, points[np.argsort(-closeness[awful])[:, 1:9].T], quantile)
     return fit
 
-# %% ../../nbs/2_evidence/03_nuisances.ipynb #94414bd2
+# %% ../../nbs/2_evidence/03_nuisances.ipynb #9a80b8b4
 def nuisance_integrand(
     nuisance: WhitenedNuisance, fit: LinearFit, white_offset: Array, effort: int = 1024
 ) -> Integrand:
@@ -241,11 +233,8 @@ def nuisance_integrand(
         products = library.signals @ library.project(np.vstack([absorbing, fit.residual[row] + offset])).T
         absorbed = products[:, :-1] - absorbing @ offset
         log_like = products[:, -1] + library.constant - offset @ (fit.residual[row] + offset / 2)
-        log_like += (
-            np.einsum("ij,ij->i", absorbed, absorbed / 2 - fit.pull[row])
-            + constant[row]
-            - fit.misfit[row] / 2
-        )
+        change = np.einsum("ij,ij->i", absorbed, absorbed / 2 - fit.pull[row])
+        log_like += change + constant[row] - fit.misfit[row] / 2
         centre = best[row] - absorbed @ root.T
         outside = np.maximum(nuisance.low - centre, centre - nuisance.high) / np.linalg.norm(root, axis=1)
         bound = log_like - np.maximum(outside.max(axis=1), 0) ** 2 / 2

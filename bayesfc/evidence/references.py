@@ -3,7 +3,7 @@
 # %% auto #0
 __all__ = ['DECISIVE', 'Evidence', 'Reference', 'reference']
 
-# %% ../../nbs/2_evidence/04_references.ipynb #92606af6
+# %% ../../nbs/2_evidence/04_references.ipynb #ffd96df5
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -40,11 +40,11 @@ def _linear_modes(term: Term, priors: PriorSet, channels: int) -> tuple[Array, A
     require_memory(32 * (k + 65) * channels, f"Trying a term on {channels:,} channels", "Bin the channels")
     trials = np.random.default_rng(0).uniform(-5, 5, (64, k))
     z = np.vstack([np.zeros((1, k)), np.eye(k), trials])
-    columns = [
-        b.mean + b.std * z_j if isinstance(b, Gaussian) else cast(Fixed, b).transform(z_j)
-        for b, z_j in zip(beliefs, z.T)
-    ]
-    values = term(dict(zip(term.names, columns)), len(z)).reshape(len(z), -1)
+    params = {
+        name: b.mean + b.std * z_j if isinstance(b, Gaussian) else cast(Fixed, b).transform(z_j)
+        for name, b, z_j in zip(term.names, beliefs, z.T)
+    }
+    values = term(params, len(z)).reshape(len(z), -1)
     mean, modes = values[0], values[1 : k + 1] - values[0]
     linear = np.abs(mean + trials @ modes - values[k + 1 :]).max() <= 1e-12 * np.abs(values).max()
     return (mean, modes) if linear else None
@@ -63,39 +63,31 @@ class _NoiseWithModes(GaussianNoise):
         white = self.plain.whiten(data)
         return np.asarray(white - (white @ self.directions.T * (1 - 1 / self.widths)) @ self.directions)
 
-
-def _with_modes(noise: GaussianNoise, modes: Array) -> GaussianNoise:
-    return noise.plus_modes(modes) if len(noise.root) <= 2048 else _NoiseWithModes(noise, modes)
-
-# %% ../../nbs/2_evidence/04_references.ipynb #2ddfac3b
-def _only(model: Model, terms: list[Term]) -> Model:
-    "The given terms of `model`, with their priors."
-    beliefs = {name: model.priors.beliefs[name] for term in terms for name in term.names}
-    return Model(tuple(terms), replace(model.priors, beliefs=beliefs))
-
-# %% ../../nbs/2_evidence/04_references.ipynb #97b78eae
+# %% ../../nbs/2_evidence/04_references.ipynb #2c072809
 class Evidence:
     "The integral over one model's parameters."
 
     def __init__(self, model: Model) -> None:
-        noise, offset, curved = (
-            noise_of(model, GaussianNoise),
-            np.zeros(noise_of(model, GaussianNoise).shape),
-            [],
-        )
+        noise = noise_of(model, GaussianNoise)
+        offset, curved = np.zeros(noise.shape), []
         model(2, np.random.default_rng(0))  # parts that differ in shape fail here, with their own message
         for term in model.terms:
             if (linear := _linear_modes(term, model.priors, len(noise.root))) is None:
                 curved.append(term)
                 continue
-            offset += linear[0].reshape(noise.shape)
-            noise = _with_modes(noise, linear[1]) if linear[1].any() else noise
+            mean, modes = linear
+            offset += mean.reshape(noise.shape)
+            if modes.any():
+                noise = noise.plus_modes(modes) if len(noise.root) <= 2048 else _NoiseWithModes(noise, modes)
         nuisance = nuisance_of(Model(tuple(curved), model.priors, noise))
         self.noise, self.offset = noise, offset
         self.nuisance = WhitenedNuisance(nuisance, noise) if nuisance else None
-        self.space = SignalSpace(_only(model, [t for t in curved if not (nuisance and t.nuisance)]), noise)
+        sampled = tuple(term for term in curved if not (nuisance and term.nuisance))
+        beliefs = {name: model.priors.beliefs[name] for term in sampled for name in term.names}
+        priors = replace(model.priors, beliefs=beliefs)
+        self.space = SignalSpace(Model(sampled, priors), noise)
         try:
-            self.space.model.priors.allowed(np.full((1, self.space.model.priors.dims), 0.5))
+            priors.allowed(np.full((1, priors.dims), 0.5))
         except KeyError as name:
             raise ValueError(
                 f"A constraint names the Nuisance parameter {name}. Make that term a Signal."
@@ -110,10 +102,8 @@ class Evidence:
             return gaussian_integrand(white, self.noise.log_norm), np.zeros(len(data))
         library, likely = self.space.library(4096), np.zeros_like(white)
         if self.space.model.terms:
-            rough = nuisance_integrand(nuisance, fit_nuisance(nuisance, white), likely, effort=0)(
-                rows, library
-            )
-            likely = special.softmax(rough, axis=1) @ library.signals @ self.space.basis
+            rough = nuisance_integrand(nuisance, fit_nuisance(nuisance, white), likely, effort=0)
+            likely = special.softmax(rough(rows, library), axis=1) @ library.signals @ self.space.basis
         fits = [fit_nuisance(nuisance, white - likely, quantile) for quantile in (0.5, 0.16, 0.84)]
         nothing = SignalSpace(Model(), self.noise).at(np.empty((64, 0)))
         trials = [average(nuisance_integrand(nuisance, fit, 0 * white, 64), rows, nothing)[0] for fit in fits]
@@ -137,11 +127,9 @@ class Evidence:
             if error < result[1, row] or value > result[0, row] + 3 * result[1, row]:
                 result[:, row] = value, error
             elif result[1, row] > 0.5:
-                result[1, row] = self._shortfall(result[0, row])
-
-    def _shortfall(self, value: float) -> float:
-        "An error for a ln Z that did not converge: half the way up to that of an ordinary good fit."
-        return max(1.0, (self.noise.log_norm - len(self.noise.root) / 2 - value) / 2)
+                # It did not converge, so the error is half the way up to the ln Z of an ordinary good fit.
+                good_fit = self.noise.log_norm - len(self.noise.root) / 2
+                result[1, row] = max(1.0, (good_fit - result[0, row]) / 2)
 
 # %% ../../nbs/2_evidence/04_references.ipynb #8ffcce55
 DECISIVE = 30.0
@@ -158,18 +146,16 @@ class Reference(Estimator):
 
     def _block(self, data: Array, everywhere: bool) -> Array:
         integrands, curvature = zip(*(evidence.integrand(data) for evidence in self.evidences))
-        results = [
-            e.first_pass(integrand, np.arange(len(data))) for e, integrand in zip(self.evidences, integrands)
-        ]
+        rows = np.arange(len(data))
+        results = [e.first_pass(integrand, rows) for e, integrand in zip(self.evidences, integrands)]
 
         def wanted(own: Array, other: Array) -> Array:
             return np.asarray(everywhere | (own[0] - other[0] < DECISIVE) | (other[1] > 0.5))
 
         for m in (0, 1):
             self.evidences[m].improve(integrands[m], results[m], partial(wanted, results[m], results[1 - m]))
-        return np.array(
-            [results[1][0] - results[0][0], *(np.hypot(r[1], c) for r, c in zip(results, curvature))]
-        )
+        errors = [np.hypot(result[1], extra) for result, extra in zip(results, curvature)]
+        return np.array([results[1][0] - results[0][0], *errors])
 
     def _estimate(self, rows: Array, check: bool) -> Estimate:
         blocks = []
@@ -181,9 +167,8 @@ class Reference(Estimator):
         value, error0, error1 = np.hstack(blocks)
         error = np.hypot(error0, error1)
         # Only the losing model's shortfall can narrow the gap.
-        least = np.abs(value) - 3 * np.where(
-            value > 0, error0 + np.minimum(error1, 1), error1 + np.minimum(error0, 1)
-        )
+        loser, winner = np.where(value > 0, [error0, error1], [error1, error0])
+        least = np.abs(value) - 3 * (loser + np.minimum(winner, 1))
         if check and len(doubtful := np.flatnonzero((error > 1) & (least < DECISIVE / 2))):
             raise ValueError(
                 f"The integral did not converge for row {doubtful[0]}: ln K = {value[doubtful[0]]:.1f} ± "

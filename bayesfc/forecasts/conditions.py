@@ -84,14 +84,12 @@ def sigma(level: float, convention: str = "odds") -> Condition:
         raise ValueError(f"A sigma level must be positive, not {level}.")
     log_p = math.log(2) + float(special.log_ndtr(-level))
     if convention == "odds":
-        return log_k_above(
-            math.log(-math.expm1(log_p)) - log_p, f"{level:g} sigma (two-sided p, K > (1-p)/p)"
-        )
-    if log_p >= -1:
+        threshold, rule = math.log(-math.expm1(log_p)) - log_p, "K > (1-p)/p"
+    elif log_p < -1:
+        threshold, rule = -1 - log_p - math.log(-log_p), "Sellke: K > -1/(e p ln p)"
+    else:
         raise ValueError("The Sellke calibration holds only above 0.9 sigma.")
-    return log_k_above(
-        -1 - log_p - math.log(-log_p), f"{level:g} sigma (two-sided p, Sellke: K > -1/(e p ln p))"
-    )
+    return log_k_above(threshold, f"{level:g} sigma (two-sided p, {rule})")
 
 # %% ../../nbs/3_forecasts/01_conditions.ipynb #50009816
 def posterior_above(probability: float, prior: float = 0.5) -> Condition:
@@ -111,5 +109,5 @@ def jeffreys(strength: str) -> Condition:
 
 def inconclusive(condition: Any) -> Condition:
     "Neither model meets `condition`."
-    either = as_condition(condition) | as_condition(condition).for_m0()
-    return Condition((~either).test, f"inconclusive at {as_condition(condition)}")
+    condition = as_condition(condition)
+    return Condition((~(condition | condition.for_m0())).test, f"inconclusive at {condition}")

@@ -18,7 +18,7 @@ from .conditions import as_condition, sigma
 from .table import Forecast
 from .tallies import Binning, chance_text
 
-# %% ../../nbs/3_forecasts/04_plots.ipynb #a127f210
+# %% ../../nbs/3_forecasts/04_plots.ipynb #83927838
 BLUE, ORANGE, GREEN, GREY = "#0072B2", "#D55E00", "#009E73", "#777777"
 
 
@@ -26,11 +26,9 @@ def new_axes(ax: Any = None, columns: int = 1) -> Any:
     "`ax`, or the axes of a new figure."
     import matplotlib.pyplot as plt
 
-    return (
-        ax
-        if ax is not None
-        else plt.subplots(1, columns, figsize=(1 + 3.8 * columns, 3.3), layout="constrained")[1]
-    )
+    if ax is not None:
+        return ax
+    return plt.subplots(1, columns, figsize=(1 + 3.8 * columns, 3.3), layout="constrained")[1]
 
 
 def stamp(figure: Any, warning: str) -> None:
@@ -57,7 +55,7 @@ def axis_label(name: str, labels: Mapping[str, str] | None, log: bool = False) -
         label = plain(label)
     return f"log₁₀ {label}" if log else label
 
-# %% ../../nbs/3_forecasts/04_plots.ipynb #9b919740
+# %% ../../nbs/3_forecasts/04_plots.ipynb #a2ee3133
 def _edges(axis: Binning) -> Array:
     "Where the bins lie on a plot. Discrete values get equal cells."
     if axis.edges is None:
@@ -76,29 +74,23 @@ def _scale(matplotlib_axis: Any, axis: Binning) -> None:
 
 
 def _draw_steps(ax: Any, table: pd.DataFrame, axis: Binning, total: float) -> None:
+    from matplotlib.lines import Line2D
+
     edges = np.repeat(_edges(axis), 2)[1:-1]
     low, value, high = (np.repeat(table[column].to_numpy(), 2) for column in ("low", "probability", "high"))
     ax.fill_between(edges, low, high, color=BLUE, alpha=0.25, lw=0)
-    ax.add_line(_line(edges, value, color=BLUE))
-    ax.add_line(_line(edges[[0, -1]], [total, total], color=GREY, ls="--", lw=1))
+    # anesthetic's axes rescale anything given to `plot`, so lines are added directly.
+    ax.add_line(Line2D(edges, value, color=BLUE))
+    ax.add_line(Line2D(edges[[0, -1]], [total, total], color=GREY, ls="--", lw=1))
     ax.set_ylim(0, 1.02)
 
-
-def _line(x: ArrayLike, y: ArrayLike, **style: Any) -> Any:
-    # anesthetic's axes rescale anything given to `plot`, so lines are added directly.
-    from matplotlib.lines import Line2D
-
-    return Line2D(x, y, **style)
-
-# %% ../../nbs/3_forecasts/04_plots.ipynb #61c99775
+# %% ../../nbs/3_forecasts/04_plots.ipynb #c45d131f
 def _worth_showing(fc: Forecast, condition: Any) -> list[str]:
-    params = fc.params
-    varying = [
-        name for name in fc.importance(condition).index if (params[name] != params[name].iloc[0]).any()
-    ]
+    params, ranked = fc.params, fc.importance(condition).index
+    varying = [name for name in ranked if (params[name] != params[name].iloc[0]).any()]
     return [name for name in params if name in varying[:3]]
 
-# %% ../../nbs/3_forecasts/04_plots.ipynb #c45d131f
+
 def plot_triangle(
     fc: Forecast,
     condition: Any,
@@ -140,9 +132,8 @@ def plot_triangle(
     axes.iloc[0, 0].set_ylabel("probability")
     fig.subplots_adjust(left=0.12, right=0.78, bottom=(foot := 0.16 if fc.note else 0.12), top=0.89)
     fig.colorbar(colours, cax=fig.add_axes((0.875, foot, 0.025, 0.89 - foot)), label="probability (%)")
-    fig.suptitle(
-        plain(f"{total.condition}\ntotal {chance_text(total.value, total.error)} (dashed)"), fontsize=10
-    )
+    title = f"{total.condition}\ntotal {chance_text(total.value, total.error)} (dashed)"
+    fig.suptitle(plain(title), fontsize=10)
     stamp(fig, fc.note)
     return fig, axes
 
@@ -171,11 +162,8 @@ def plot_curve(fc: Forecast, thresholds: ArrayLike | None = None, *, ax: Any = N
     ax, table = new_axes(ax), fc.curve(thresholds)
     ax.fill_between(table.index, table["low"], table["high"], color=BLUE, alpha=0.25, lw=0)
     ax.plot(table.index, table["probability"], color=BLUE)
-    marks = {
-        f"{s}σ": mark
-        for s in (2, 3, 4, 5)
-        if table.index[0] <= (mark := sigma(s).threshold) <= table.index[-1]
-    }
+    marks = {f"{level}σ": sigma(level).threshold for level in (2, 3, 4, 5)}
+    marks = {name: mark for name, mark in marks.items() if table.index[0] <= mark <= table.index[-1]}
     top = ax.secondary_xaxis("top")
     top.set_ticks(list(marks.values()), list(marks))
     top.set_xlabel("two-sided p, K > (1-p)/p", fontsize=9)

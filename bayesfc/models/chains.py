@@ -28,9 +28,8 @@ def columns_of(table: Any) -> dict[str, Any]:
         pairs = list(table.items())
     elif isinstance(table, Iterable) and not isinstance(table, str):
         frame = pd.DataFrame(table).infer_objects()
-        pairs = [
-            (name, frame.iloc[:, i].to_numpy()) for i, name in enumerate(frame.columns.get_level_values(0))
-        ]
+        names = frame.columns.get_level_values(0)
+        pairs = [(name, frame.iloc[:, i].to_numpy()) for i, name in enumerate(names)]
     else:
         raise ValueError(f"{table!r} is not a table of samples. Open files with bf.read_chain(path).")
     columns = {str(name): copy(column) for name, column in pairs}
@@ -51,9 +50,8 @@ def _bare(name: str) -> str:
 
 def _alike(first: str, second: str) -> bool:
     short, long = sorted((_bare(first), _bare(second)), key=len)
-    if long in [log + short for log in ("log10", "log", "ln")] or long.replace("0", "o") == short.replace(
-        "0", "o"
-    ):
+    logarithms = [log + short for log in ("log10", "log", "ln")]
+    if long in logarithms or long.replace("0", "o") == short.replace("0", "o"):
         return True
     if re.sub(r"\D", "", short) != re.sub(r"\D", "", long):
         return False
@@ -96,14 +94,9 @@ def weights_of(table: Any, columns: Mapping[str, Any], given: Any) -> Array | No
     if given is not None:
         return real_array(given, "weights")
     found = {name: _weight_column(name, column) for name, column in columns.items() if is_weight(name)}
-    if hasattr(table, "getParamNames"):
-        own = table.weights
-    else:  # anesthetic's are a level of the index
-        own = (
-            table.index.get_level_values("weights")
-            if "weights" in getattr(getattr(table, "index", None), "names", ())
-            else None
-        )
+    own = table.weights if hasattr(table, "getParamNames") else None
+    if "weights" in getattr(getattr(table, "index", None), "names", ()):  # anesthetic
+        own = table.index.get_level_values("weights")
     if own is not None and np.ptp(own := np.asarray(own, float)) != 0:
         found["its own"] = own
     if not found:
@@ -133,7 +126,7 @@ def row_numbers(rows: Array) -> tuple[Array, Array]:
 def _regular(values: Array) -> bool:
     "Whether rising values are evenly spaced, or evenly in their logarithm."
     gaps = np.diff(values)
-    return bool(np.ptp(gaps[1:] / gaps[:-1]) < 0.01) if len(values) > 16 else False
+    return len(values) > 16 and bool(np.ptp(gaps[1:] / gaps[:-1]) < 0.01)
 
 
 def unrounded(x: Array, weights: Array) -> tuple[Array, Array]:
@@ -144,7 +137,5 @@ def unrounded(x: Array, weights: Array) -> tuple[Array, Array]:
     for column, values in zip(x.T, levels):
         if grid or len(values) <= len(x) / 2:
             gap = np.interp(column, values, np.gradient(values)) if grid else np.median(np.diff(values))
-            column[:] = rng.uniform(
-                np.maximum(column - gap / 2, values[0]), np.minimum(column + gap / 2, values[-1])
-            )
+            column[:] = rng.uniform(*np.clip([column - gap / 2, column + gap / 2], values[0], values[-1]))
     return x, weights

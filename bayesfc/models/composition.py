@@ -14,18 +14,13 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesfc._base.checks import (
-    Array,
-    describe,
-    real_array,
-    require_known,
-)
+from .._base.checks import Array, describe, real_array, require_known
 from .._base.storage import Saved
 from .draws import Draws, as_draws
 from .joint_priors import Params, PriorSet, updated
 from .priors import Prior, as_prior
 
-# %% ../../nbs/1_models/03_composition.ipynb #14c9dd38
+# %% ../../nbs/1_models/03_composition.ipynb #1ee1295d
 @dataclass(frozen=True)
 class Term:
     "One additive part of the noise-free data."
@@ -55,11 +50,9 @@ def _total(parts: list[Array]) -> Array:
 
 def _signal(model: "Model", params: Mapping[str, Array], n: int) -> Array:
     "The sum of a model's terms, in the shape of its noise."
-    shape = (n, *model.noise.shape) if model.noise else None
-    total = (
-        _total([term(params, n) for term in model.terms]) if model.terms else np.broadcast_to(0.0, shape or n)
-    )
-    return total if shape in (None, total.shape) else _total([total, np.broadcast_to(0.0, shape or n)])
+    shape = (n, *model.noise.shape) if model.noise else (n,)
+    total = _total([term(params, n) for term in model.terms] or [np.broadcast_to(0.0, shape)])
+    return _total([total, np.broadcast_to(0.0, shape)]) if model.noise and total.shape != shape else total
 
 # %% ../../nbs/1_models/03_composition.ipynb #2ba1174c
 class Model:
@@ -134,11 +127,9 @@ def _merged(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, An
 
 def _as_part(model: Any) -> Model:
     "A plain function, or a model that cannot be taken apart, can only have its draws added on."
-    return (
-        model
-        if isinstance(model, Model) and (model.noise or model).takes_signals
-        else Model(simulators=(model,))
-    )
+    if isinstance(model, Model) and (model.noise or model).takes_signals:
+        return model
+    return Model(simulators=(model,))
 
 
 def _sum(first: Model, second: Model) -> Model:

@@ -33,17 +33,14 @@ def _has_names(params: Any) -> bool:
 def data_and_parameters(output: Any) -> tuple[Any, Any]:
     "The two parts of what a simulator returned. The second is None if there are no parameters."
     if isinstance(output, Mapping):
-        left = (
-            ["data"]
-            if "data" in output
-            else [k for k in output if k not in ("theta", "params", "parameters")]
-        )
-        if len(left) != 1:
+        left = [name for name in output if name not in ("theta", "params", "parameters")]
+        if "data" not in left and len(left) != 1:
             raise ValueError(
                 f"Nothing says which of {list(output)} are data and which are parameters. "
                 "Give a pair, (data, {'name': values}), in which the data may be a dict of arrays."
             )
-        return output[left[0]], {name: output[name] for name in output if name != left[0]}
+        params = dict(output)
+        return params.pop("data" if "data" in left else left[0]), params
     if not (isinstance(output, tuple) and len(output) == 2):
         return output, None
     if output[1] is not None and not _has_names(output[1]):
@@ -119,8 +116,7 @@ def as_draws(output: Any, channels: Sequence[str] = ()) -> Draws:
     data, params = data_and_parameters(output)
     if (data := as_data(data, channels)).ndim == 0:
         raise ValueError("The data must have a row for each draw, and are one number.")
-    tabled = params if isinstance(params, Mapping) else pd.DataFrame(params)
-    columns = named_columns(tabled)
+    columns = named_columns(params if isinstance(params, Mapping) else pd.DataFrame(params))
     if lengths := {len(values) for values in columns.values() if values.ndim} - {len(data)}:
         raise ValueError(f"There are {len(data)} rows of data but {lengths.pop()} rows of parameters.")
     return Draws(data, pd.DataFrame(columns, index=range(len(data))))

@@ -16,15 +16,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from .._base.checks import Array, real_array, require_finite, require_known
-from bayesfc.models.chains import (
-    columns_of,
-    exact_entries,
-    is_weight,
-    require_same_spelling,
-    row_numbers,
-    unrounded,
-    weights_of,
-)
+from . import chains
 from .multivariate import cube_map
 from .priors import Fixed, Prior, as_prior
 from .smoothing import SmoothDensity, effective_size, smooth_density
@@ -72,7 +64,7 @@ class Multivariate(Joint):
         arguments = ", ".join(str(np.asarray(value).tolist()) for value in self.function.args)
         return f"{self.kind}({arguments}) over {', '.join(self.names)}"
 
-# %% ../../nbs/1_models/02_joint_priors.ipynb #8459c51b
+# %% ../../nbs/1_models/02_joint_priors.ipynb #9ea39d59
 def checked_weights(weights: ArrayLike, n: int) -> Array:
     "`n` weights, scaled to sum to one."
     values = real_array(weights, "The weights").astype(float)
@@ -82,9 +74,13 @@ def checked_weights(weights: ArrayLike, n: int) -> Array:
     return np.asarray(values / values.sum())
 
 
-def _picked(columns: Params, cumulative: Array, cube: Array) -> Params:
+def _row_at(cumulative: Array, cube: Array) -> Array:
     "The row that the first axis of `cube` picks."
-    rows = np.searchsorted(cumulative[:-1], cube[:, 0] * cumulative[-1], side="right")
+    return np.asarray(np.searchsorted(cumulative[:-1], cube[:, 0] * cumulative[-1], side="right"))
+
+
+def _picked(columns: Params, cumulative: Array, cube: Array) -> Params:
+    rows = _row_at(cumulative, cube)
     return {name: column[rows] for name, column in columns.items()}
 
 # %% ../../nbs/1_models/02_joint_priors.ipynb #623fd2c6
@@ -101,8 +97,7 @@ class _Groups:
         return (len(self.cumulative) > 1) + max(len(names) for names, _ in self.densities.values())
 
     def __call__(self, cube: Array) -> Params:
-        params = _picked(self.columns, self.cumulative, cube)
-        group = _picked({"number": np.arange(len(self.cumulative))}, self.cumulative, cube)["number"]
+        params, group = _picked(self.columns, self.cumulative, cube), _row_at(self.cumulative, cube)
         for number, (names, density) in self.densities.items():
             if len(rows := np.flatnonzero(group == number)):
                 for name, values in zip(names, density.transform(cube[rows, -len(names) :]).T):
@@ -113,15 +108,15 @@ class _Groups:
 def _smoothed(columns: Params, weights: Array, exact: Array) -> CubeMap:
     "The map to a table whose entries are smoothed, except where they are `exact`."
     x = np.column_stack(list(columns.values())).astype(float)
-    copies, distinct = row_numbers(x)
+    copies, distinct = chains.row_numbers(x)
     x, exact, weights = x[distinct], exact[distinct], np.bincount(copies, weights)
-    group, coarse = row_numbers(np.where(exact, x, np.inf))[0], 0.0
+    group, coarse = chains.row_numbers(np.where(exact, x, np.inf))[0], 0.0
     densities: dict[int, tuple[list[str], SmoothDensity]] = {}
     outcome = len(x) + np.arange(len(x))  # each row stands for itself until its group has a density
     for rows in pd.Series(group).groupby(group).indices.values():
         free = np.flatnonzero(~exact[rows[0]] & (np.ptp(x[rows], axis=0) > 0))
         if len(free) and effective_size(weights[rows]) >= 2 * (len(free) + 3):
-            density = smooth_density(*unrounded(x[np.ix_(rows, free)], weights[rows]))
+            density = smooth_density(*chains.unrounded(x[np.ix_(rows, free)], weights[rows]))
             densities[len(densities)] = [list(columns)[j] for j in free], density
             outcome[rows] = len(densities) - 1
         elif not exact[rows[0]].all():
@@ -148,11 +143,11 @@ class WeightedSamples(Joint):
         *,
         smooth: bool = True,  # False if the rows are the only possible values, as in a catalogue
     ) -> None:
-        self.columns = columns_of(table)
+        self.columns = chains.columns_of(table)
         self.names, self.smooth, n = tuple(self.columns), smooth, len(next(iter(self.columns.values())))
-        found = weights_of(table, self.columns, weights)
+        found = chains.weights_of(table, self.columns, weights)
         self.weights = checked_weights(np.ones(n) if found is None else found, n)
-        self._weight_names = set(filter(is_weight, self.names)) if weights is None else set()
+        self._weight_names = set(filter(chains.is_weight, self.names)) if weights is None else set()
         self._maps: dict[tuple[str, ...], CubeMap] = {}
 
     def rename(self, names: Mapping[str, str]) -> "WeightedSamples":
@@ -174,7 +169,7 @@ class WeightedSamples(Joint):
     def over(self, names: Iterable[str]) -> CubeMap:
         if (key := tuple(sorted(names))) not in self._maps:
             columns, weights = {name: self._column(name) for name in key}, self.weights[self.weights > 0]
-            exact = np.column_stack([exact_entries(column, weights) for column in columns.values()])
+            exact = np.column_stack([chains.exact_entries(values, weights) for values in columns.values()])
             rows = CubeMap(1, partial(_picked, columns, np.cumsum(weights)))
             self._maps[key] = _smoothed(columns, weights, exact) if self.smooth and not exact.all() else rows
         return self._maps[key]
@@ -273,7 +268,7 @@ def updated(priors: PriorSet, tables: Iterable[Any], beliefs: Mapping[str, Any])
     changes |= {name: as_prior(belief) for name, belief in beliefs.items()}
     for joint in joints:
         spare = [name for name in joint.names if name not in priors.beliefs]
-        require_same_spelling([name for name in priors.beliefs if name not in changes], spare)
+        chains.require_same_spelling([name for name in priors.beliefs if name not in changes], spare)
         if len(spare) == len(joint.names):
             raise ValueError(
                 f"The samples have {spare}, but none of {list(priors.beliefs)}. Use WeightedSamples(...).rename."

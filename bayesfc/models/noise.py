@@ -62,7 +62,7 @@ class GaussianNoise(Noise):
     def sample(self, signal: Array, params: Mapping[str, Array], rng: np.random.Generator) -> Array:
         white = rng.standard_normal((len(signal), len(self.root)))
         noise = np.multiply(white, self.root, out=white) if self.root.ndim == 1 else white @ self.root.T
-        return np.asarray(np.add(noise := noise.reshape(signal.shape), signal, out=noise))
+        return np.add(noise := noise.reshape(signal.shape), signal, out=noise)
 
     def whiten(self, data: Array) -> Array:
         "Flat rows in which this noise would be independent, with unit variance."
@@ -85,9 +85,8 @@ class GaussianNoise(Noise):
         "This noise plus a unit normal multiple of each row of `modes`, or of each channel if that is a vector."
         if self.root.ndim == modes.ndim == 1:
             return GaussianNoise(np.hypot(self.root, modes), self.shape)
-        require_memory(
-            32 * len(self.root) ** 2, f"A covariance of {len(self.root):,} channels", "Bin the data"
-        )
+        size = len(self.root)
+        require_memory(32 * size**2, f"A covariance of {size:,} channels", "Bin the data")
         stack = np.vstack([np.diag(rows) if rows.ndim == 1 else rows for rows in (self.root.T, modes)])
         return self.loaded({"root": np.transpose(np.linalg.qr(stack, mode="r")), "shape": self.shape}, {})
 

@@ -215,16 +215,12 @@ class ScipyPrior(Prior):
     def spec(self) -> dict[str, Any]:
         name = getattr(getattr(self.frozen, "dist", None), "name", "custom")
         keywords = {key: float(value) for key, value in getattr(self.frozen, "kwds", {}).items()}
-        return {
-            "type": "scipy",
-            "name": name,
-            "args": [*map(float, getattr(self.frozen, "args", ()))],
-            **keywords,
-        }
+        args = [float(value) for value in getattr(self.frozen, "args", ())]
+        return {"type": "scipy", "name": name, "args": args, **keywords}
 
     def __repr__(self) -> str:
-        _, name, args, *keywords = self.spec().items()
-        return f"{name[1]}({', '.join([*map(str, args[1]), *(f'{k}={v}' for k, v in keywords)])})"
+        _, (_, name), (_, args), *keywords = self.spec().items()
+        return f"{name}({', '.join([*map(str, args), *(f'{k}={v}' for k, v in keywords)])})"
 
 # %% ../../nbs/1_models/01_priors.ipynb #8e66c834
 def _from_scipy(name: str, args: Iterable[float] = (), **keywords: float) -> Prior:

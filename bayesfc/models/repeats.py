@@ -49,9 +49,8 @@ def without_copies(batches: Iterable[Draws], n: int, what: str) -> Iterator[Draw
     for draws in batches:
         if missing:
             rows = draws.data[:missing].reshape(min(missing, len(draws.data)), -1)
-            sample.append(
-                rows[:, np.unique(np.linspace(0, rows.shape[1] - 1, 100).astype(int))].astype(float)
-            )
+            channels = np.unique(np.linspace(0, rows.shape[1] - 1, 100).astype(int))
+            sample.append(rows[:, channels].astype(float))
             if not (missing := missing - len(rows)) and (share := copied_share(np.concatenate(sample))):
                 raise ValueError(
                     f"At least {share:.0%} of {what} are repeated rows, so they are not independent draws. Keep one "

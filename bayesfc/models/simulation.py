@@ -53,6 +53,7 @@ def _simulate(
 
 # %% ../../nbs/1_models/06_simulation.ipynb #8d7d6f4b
 BATCH_VALUES = 2**20
+_REPEATS = "The simulator {} repeats its draws. It must not seed itself: take all randomness from its `rng` argument."
 
 
 @dataclass(frozen=True)
@@ -89,21 +90,13 @@ class Simulator:
             seen |= marks
             yield draws
 
-# %% ../../nbs/1_models/06_simulation.ipynb #a3dc9444
-_REPEATS = "The simulator {} repeats its draws. It must not seed itself: take all randomness from its `rng` argument."
-
-# %% ../../nbs/1_models/06_simulation.ipynb #3b1f9d86
-def _require_small_enough(model: Callable[..., Any]) -> None:
-    "Look at the size of one draw, before asking for several."
+# %% ../../nbs/1_models/06_simulation.ipynb #48ced8f5
+def _probe(model: Callable[..., Any]) -> Simulator:
     shape: tuple[int, ...] = ()
-    # Any other fault is named by the trials that follow.
+    # Look at the size of one draw before asking for several. The trials name any other fault.
     with seeded_globals(rng := generator(0, "size")), suppress(Exception):
         shape = as_draws(model(1, rng)).data.shape
     require_room_for_draws(shape)
-
-
-def _probe(model: Callable[..., Any]) -> Simulator:
-    _require_small_enough(model)
     trials, before, after = [], [], []
     channels: tuple[str, ...] = ()
     for trial in range(2):
@@ -113,26 +106,20 @@ def _probe(model: Callable[..., Any]) -> Simulator:
             trials.append(draws)
             channels = channels or names
             after.append(global_state())
-    data = (
-        np.concatenate([draws.data for draws in trials])
-        if trials[0].data.shape == trials[1].data.shape
-        else None
-    )
-    if data is None:
+    if trials[0].data.shape != trials[1].data.shape:
         raise ValueError(f"The simulator {describe(model)} returns data of varying shape.")
+    data = np.concatenate([draws.data for draws in trials])
     frozen = (data == data[0]).all() and (data != np.round(data)).any()
     reseeded = any(first == second for first, second in zip(*after))
     if frozen or reseeded or repeat_marks(trials[0]) & repeat_marks(trials[1]):
         raise ValueError(_REPEATS.format(describe(model)))
     return Simulator(model, data.shape[1:], tuple(trials[0].params), before != after, digest(data), channels)
 
-# %% ../../nbs/1_models/06_simulation.ipynb #5cfa8a4f
+# %% ../../nbs/1_models/06_simulation.ipynb #22561c68
 def pack_table(table: pd.DataFrame) -> dict[str, Array]:
     "A table's columns as arrays that save without pickle."
     columns = {str(name): column.to_numpy() for name, column in table.items()}
-    return {
-        name: values.astype(str) if values.dtype == object else values for name, values in columns.items()
-    }
+    return {name: array.astype(str) if array.dtype == object else array for name, array in columns.items()}
 
 
 def _timed_batch(source: Simulator, seed: int, purpose: str, job: tuple[int, int]) -> tuple[Draws, float]:

@@ -64,7 +64,7 @@ class GaussianMixture:
         terms = np.exp(np.maximum(terms - peak, -200))
         return terms / terms.sum(axis=0), peak + np.log(terms.sum(axis=0))
 
-# %% ../../nbs/1_models/09_smoothing.ipynb #d34eb60e
+# %% ../../nbs/1_models/09_smoothing.ipynb #266be4fe
 def effective_size(weights: Array) -> Array:
     "The number of equally weighted rows that would be as informative, along the last axis."
     return np.asarray(weights.sum(axis=-1) ** 2 / (np.einsum("...i,...i", weights, weights) + 1e-300))
@@ -83,9 +83,8 @@ def _from_members(members: Array, products: Array) -> GaussianMixture:
     mean = moments[:, 0, 1:] / mass[:, None]
     cov = moments[:, 1:, 1:] / mass[:, None, None] - mean[:, :, None] * mean[:, None, :]
     floor = 1e-10 * (1 + np.einsum("kii->k", cov) + (mean**2).sum(axis=1))  # above the rounding error
-    return GaussianMixture(
-        mass / mass.sum(), mean, np.linalg.cholesky(cov + floor[:, None, None] * np.eye(d))
-    )
+    cov += floor[:, None, None] * np.eye(d)
+    return GaussianMixture(mass / mass.sum(), mean, np.linalg.cholesky(cov))
 
 
 def _improved(mixture: GaussianMixture, products: Array, weights: Array, steps: int) -> GaussianMixture:
@@ -149,9 +148,8 @@ class SmoothDensity:
 
     def transform(self, cube: Array) -> Array:
         "The parameters at each row of `cube`."
-        mixture = replace(
-            self.mixture, mean=self.mixture.mean @ self.frame.T, root=self.frame @ self.mixture.root
-        )
+        mean, root = self.mixture.mean @ self.frame.T, self.frame @ self.mixture.root
+        mixture = GaussianMixture(self.mixture.share, mean, root)
         low, high = np.array([places[[0, -1]] for _, places in self.scales]).T
         blocks = np.array_split(cube, 1 + len(cube) * len(mixture.share) // 2**16)
         z = np.concatenate([mixture.transform(block, low, high) for block in blocks])
