@@ -1578,6 +1578,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                'bayesfc/validation/sharpness.py'),
                                               'bayesfc.validation.sharpness._expanded': ( '5_validation/sharpness.html#_expanded',
                                                                                           'bayesfc/validation/sharpness.py'),
+                                              'bayesfc.validation.sharpness._for_units': ( '5_validation/sharpness.html#_for_units',
+                                                                                           'bayesfc/validation/sharpness.py'),
                                               'bayesfc.validation.sharpness._regression': ( '5_validation/sharpness.html#_regression',
                                                                                             'bayesfc/validation/sharpness.py'),
                                               'bayesfc.validation.sharpness._regression_challenge': ( '5_validation/sharpness.html#_regression_challenge',

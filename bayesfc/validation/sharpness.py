@@ -4,7 +4,6 @@
 __all__ = ['Challenge', 'neural_challenge', 'invariant_challenge', 'template_challenge']
 
 # %% ../../nbs/5_validation/05_sharpness.ipynb #9edb0ff7
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -35,7 +34,8 @@ class Challenge(Saved):
 
 def neural_challenge(arrays: list[DiskArray], log_k: Pair, rng: np.random.Generator) -> Challenge:
     "A new neural network against `log_k`."
-    scaler, parts = learn_scaler(arrays, whiten=True), []
+    heads = (array.head(6000 if array.head(1).size <= 512 else 1500) for array in arrays)
+    scaler, parts = learn_scaler([DiskArray([h[np.arange(len(h)) % 10 < 7]]) for h in heads], whiten=True), []
     for array, values in zip(arrays, log_k):
         roles, start = [DiskArray(), DiskArray(), DiskArray()], 0
         for chunk in array:
@@ -78,15 +78,20 @@ def _expanded(statistics: list[Array], log_k: Pair) -> list[Array]:
     return list(map(features, statistics, log_k))
 
 # %% ../../nbs/5_validation/05_sharpness.ipynb #d13759d9
+def _for_units(arrays: list[DiskArray]) -> int:
+    return min(4000, max(100, 2**22 // arrays[0].head(1).size), *(array.rows // 5 for array in arrays))
+
+
 def _regression_challenge(
     statistics: Callable[[Array], Array], arrays: list[DiskArray], log_k: Pair
 ) -> Challenge:
     width = arrays[0].head(1).shape[1]
-    n = min(40_000, max(500, 2**23 // width), *(array.rows for array in arrays))
+    skip = _for_units(arrays)
+    end = min(skip + min(40_000, max(500, 2**23 // width)), *(array.rows for array in arrays))
     step = max(1, min(128, 2**16 // width))
-    blocks = [(c[i : i + step] for c in array.first(n) for i in range(0, len(c), step)) for array in arrays]
-    base = [values[:n] for values in log_k]
-    features = _expanded([np.concatenate(threaded_map(statistics, rows)) for rows in blocks], base)
+    blocks = [(c[i : i + step] for c in array.first(end) for i in range(0, len(c), step)) for array in arrays]
+    base, n = [values[skip:end] for values in log_k], end - skip
+    features = _expanded([np.concatenate(threaded_map(statistics, rows))[skip:] for rows in blocks], base)
     fit, tune, test = np.s_[: n // 2], np.s_[n // 2 : 7 * n // 10], np.s_[7 * n // 10 :]
 
     def tried(weights: Array, rows: slice) -> Challenge:
@@ -103,13 +108,13 @@ def _regression_challenge(
 # %% ../../nbs/5_validation/05_sharpness.ipynb #a3360917
 def invariant_challenge(arrays: list[DiskArray], log_k: Pair, shape: tuple[int, ...]) -> Challenge:
     "A regression on statistics that ignore position, against `log_k`."
-    null = arrays[0].head(min(4000, max(100, 2**22 // math.prod(shape))))
+    null = arrays[0].head(_for_units(arrays))
     return _regression_challenge(learn_invariants(null.reshape(-1, *shape)), arrays, log_k)
 
 
 def template_challenge(arrays: list[DiskArray], log_k: Pair) -> Challenge:
     "A regression on how well each draw matches the loudest ones, against `log_k`."
-    scalers = [learn_scaler([array], whiten=True) for array in arrays[::-1]]
+    scalers = [learn_scaler([DiskArray(a.first(_for_units(arrays)))], whiten=True) for a in arrays[::-1]]
     size, banks = min(4000, max(100, 2**19 // arrays[0].head(1).shape[1])), []
     for sign, array, values, scaler in zip((1, -1), arrays, log_k, scalers):
         loud = iter(np.argsort(np.argsort(sign * values, kind="stable")) < min(size, array.rows // 4))

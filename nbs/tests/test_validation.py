@@ -144,3 +144,12 @@ def test_no_chance_prints_as_certain(n, share, rare):
         assert "limit" in text and 0.99 * (1 - 0.05 ** (1 / n)) <= limit <= 6 / n
     else:
         assert 0 < first < 100 and float(re.search(r"± ([\d.]+)", text)[1]) > 0
+
+
+@pytest.mark.parametrize("n, width", [(20, 3), (300, 50), (2000, 50), (2000, 300), (1000, 1)])
+def test_few_draws_of_wide_data_do_not_fail_an_exact_answer(n, width):
+    x = np.linspace(0.5, 1, width) / width**0.5
+    m0 = bf.GaussianNoise(1, width)
+    m1 = bf.Signal(lambda a: a[:, None] * x, a=bf.Gaussian(0, 0.5)) + m0
+    result = bf.validate(lambda data: tilt_log_k(data, spread=0.5, x=x), m0, m1, n=n, reference=None)
+    assert result.verdict == "inconclusive" and len(result.doubts) == 1 and "no power" in result.doubts[0]
