@@ -11,7 +11,7 @@ from typing import Any
 from .._base.checks import Array
 from .._base.storage import PathLike, Saved, read_archive, read_header
 from ..forecasts.table import Forecast
-from ..networks.corrections import CorrectedMixtures, PaperNetwork
+from ..networks.corrections import NeuralLearner, PaperNetwork
 from ..networks.learners import Learner, Mixtures
 from ..networks.network import Network, Provenance
 from ..networks.nuisance_summaries import NuisanceSummary
@@ -46,9 +46,9 @@ class Learned(Saved):
             summary = kind.loaded({"points": 1, "both_parts": False, **record}, code)
         support = replace(fields["support"], sketch=fields["sketch"] or Unchanged())
         learner: Learner = (base := fields["densities"] and Mixtures(fields["densities"], support))
-        if (classifier := fields["classifier"]) and classifier.body == "paper":
-            learner = PaperNetwork(classifier, support)
-        elif classifier:
-            learner = CorrectedMixtures(base, classifier, support)
+        if classifier := fields["classifier"]:
+            learner = (PaperNetwork if classifier.body == "paper" else NeuralLearner)(
+                base, classifier, support
+            )
         made, kept = Provenance(**fields["settings"]), {name: fields[name] for name in ("rows_used", "note")}
         return Network(fields["shape"], summary, learner, made, **kept)
