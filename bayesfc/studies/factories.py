@@ -23,7 +23,7 @@ from .._base.storage import versions
 from ..models.composition import Model
 from ..models.simulation import Source
 from .files import matching_files
-from .inputs import data_files, file_mark
+from .inputs import Opened, data_files, file_mark
 from .settings import Models, Study
 
 # %% ../../nbs/8_studies/07_factories.ipynb #89ce6e81
@@ -127,7 +127,7 @@ def _file_of(module: types.ModuleType) -> Path:
     return Path(module.__file__ or "")
 
 
-def draws_fingerprint(study: Study, folder: Path, sources: list[Source], read: set[Path]) -> str:
+def draws_fingerprint(study: Study, folder: Path, sources: list[Source], opened: Opened) -> str:
     "A name that changes whenever the study's draws might."
     code: set[Path] = set()
     for reference in filter(None, [study.models.factory if study.models else None, study.training.summary]):
@@ -139,10 +139,10 @@ def draws_fingerprint(study: Study, folder: Path, sources: list[Source], read: s
     stored = [path for pattern in patterns for path in matching_files(pattern, folder)]
     own = [path for path in code if not path.is_relative_to(str(resources.files("bayesfc")))]
     text = "".join(path.read_text(encoding="utf-8", errors="replace") for path in own)
-    data = data_files(read - code, folder, text and text + repr(study.models)) if own else []
+    data = data_files(opened, folder, text and text + repr(study.models)) if own else []
     return digest(
         study.model_dump(include={"models", "draws", "priors"}),
-        [file_mark(path) for path in data if path not in stored],
+        [file_mark(path) for path in sorted({*data} - {*stored, *code})],
         versions(),
         [path.read_bytes() for path in sorted(code)],
         [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in stored],

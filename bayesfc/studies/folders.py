@@ -23,7 +23,7 @@ from ..models.simulation import Simulator, as_sources, simulate
 from ..networks.network import Network
 from ..networks.summaries import FunctionSummary
 from .factories import draws_fingerprint, find_function, forget_modules, model_maker
-from .inputs import files_read, in_folder
+from .inputs import files_opened, in_folder
 from .loading import load
 from .records import Record, read_record, record_of, strict_json
 from .report import render_report, save_figures
@@ -83,7 +83,7 @@ def publish(job: Job, result: Result, out: Path, sweeps: Sequence[Sweep] = (), *
 def job_for(study: Study, folder: Path, out: Path, executor: Executor | None = None) -> tuple[Job, str]:
     "The job that a study describes, and its fingerprint."
     forget_modules()
-    with files_read() as read:
+    with files_opened() as opened:
         make_models = model_maker(study, folder)
         sources = as_sources(*make_models())
         summary = find_function(study.training.summary, folder) if study.training.summary else None
@@ -91,7 +91,7 @@ def job_for(study: Study, folder: Path, out: Path, executor: Executor | None = N
             FunctionSummary(summary, simulate(sources[1], 2).data)
         for plan in study.sweeps:
             checked_designs(make_models, plan.settings)
-    key = digest(draws := draws_fingerprint(study, folder, sources, read), study.model_dump())
+    key = digest(draws := draws_fingerprint(study, folder, sources, opened), study.model_dump())
     cache = out / WORK / f"draws-{draws}"
     cached = [replace(s, cache=cache) if isinstance(s, Simulator) else s for s in sources]
     work = out / WORK / f"run-{key}"

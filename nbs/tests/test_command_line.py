@@ -244,6 +244,7 @@ def write_gain(folder, gain):
     "top, read",
     [
         ("", "np.loadtxt('tables/gain.txt')"),
+        ("print(1, file=open('calls.txt', 'a'))", "np.loadtxt('tables/gain.txt') if slope.max() > 6 else 1"),
         ("from gains import GAIN", "GAIN"),
         ("with h5py.File('tables/' + 'gain' + '.h' + '5') as f: GAIN = f['gain'][()]", "GAIN"),
     ],
