@@ -34,7 +34,7 @@ def new_axes(ax: Any = None, columns: int = 1) -> Any:
 def stamp(figure: Any, warning: str) -> None:
     "Write a warning, if there is one, along the foot of a figure."
     if warning:
-        figure.supxlabel(plain(warning), color=ORANGE, weight="bold", fontsize=10)
+        figure.supxlabel(plain(warning), color=ORANGE, weight="bold", fontsize=9)
 
 
 def plain(text: Any) -> str:

@@ -32,9 +32,7 @@ class Mixture:
 class Family(Saved, ABC):
     "A kind of mixture component."
 
-    gaussian: ClassVar[bool] = (
-        False  # such densities cover all of the data, and so can also spot strange ones
-    )
+    gaussian: ClassVar[bool] = False  # if so, its densities can also spot strange data
 
     @property
     @abstractmethod

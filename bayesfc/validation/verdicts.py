@@ -91,7 +91,7 @@ def more_to_learn(challenge: Challenge, conditions: Sequence[Condition]) -> list
 WARNINGS = {
     "passed": "",
     "failed": "VALIDATION FAILED: do not rely on this result.",
-    "inconclusive": "VALIDATION INCONCLUSIVE: the true chance may be much higher.",
+    "inconclusive": "VALIDATION INCONCLUSIVE: this result may be far off.",
 }
 TO_SETTLE = (
     "To settle it, give the models a likelihood or pass a reference, train on more draws until the chance "
