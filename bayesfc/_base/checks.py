@@ -48,6 +48,8 @@ def _unit_of(values: Any) -> str:
 
 def real_array(values: Any, what: str) -> Array:
     "`values` as a plain array of real numbers, or an error if that would lose anything."
+    if type(values) is np.ndarray and values.dtype.kind in "biuf":
+        return values  # at once, since a sampler comes here at every step
     if unit := _unit_of(values):
         raise ValueError(
             f"{what} has units ({unit}). Use plain numbers, in the same unit in every part of both "
