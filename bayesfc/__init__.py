@@ -18,7 +18,7 @@ from .design import required, sweep
 from .design.baselines import fiducial, fisher, plot_baselines
 from .design.outcomes import ModelChoice, predictive_odds, signal_bands
 from .evidence.estimators import Estimate
-from .evidence.integration import posterior
+from .evidence.evidences import posterior
 from .evidence.nested_sampling import nested
 from .evidence.references import reference
 from bayesfc.forecasts.conditions import (

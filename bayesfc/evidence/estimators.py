@@ -44,6 +44,10 @@ class Estimator(ABC):
     @abstractmethod
     def _estimate(self, rows: Array, check: bool) -> Estimate: ...
 
+    def _estimate_mock(self, rows: Array, params: pd.DataFrame) -> Estimate:
+        "For mock data, whose true parameters may say where to look but must not change the answer."
+        return self._estimate(rows, check=False)
+
     def estimate(self, data: ArrayLike, *, check: bool = True) -> Estimate:
         "ln K with errors, for one data set or for rows of them."
         rows = as_rows(data, tuple(self.shape), self.channels)
@@ -56,7 +60,9 @@ class Estimator(ABC):
 
 def estimate_draws(estimator: Any, data: Any, params: pd.DataFrame | None = None) -> Estimate:
     "Apply any estimator to mock data. A plain function is taken to be exact."
-    if isinstance(estimator, Estimator):
+    if isinstance(estimator, Estimator) and params is not None and len(data):
+        result = estimator._estimate_mock(as_rows(data, tuple(estimator.shape), estimator.channels), params)
+    elif isinstance(estimator, Estimator):
         result = estimator.estimate(data, check=False)
     elif callable(estimator):
         # A copy, since a function that works in place would change the draws for their next user.

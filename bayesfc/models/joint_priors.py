@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -197,7 +197,7 @@ class PriorSet:
     constraints: tuple[Callable[[Params], Array], ...] = ()
 
     @cached_property
-    def _parts(self) -> list[CubeMap]:
+    def _parts(self) -> dict[int | str, CubeMap]:
         "The independent parts of the prior, in the order of their axes."
         parts: dict[int | str, CubeMap] = {}
         for name, belief in self.beliefs.items():
@@ -207,17 +207,27 @@ class PriorSet:
                 names = [other for other, b in self.beliefs.items() if b is belief]
                 dims, transform = belief.over(names)
                 parts[id(belief)] = CubeMap(dims, partial(_among, names, transform))
-        return list(parts.values())
+        return parts
 
     @property
     def dims(self) -> int:
         "The number of axes of the unit cube."
-        return sum(part.dims for part in self._parts)
+        return sum(part.dims for part in self._parts.values())
+
+    @cached_property
+    def axes(self) -> dict[str, tuple[int, Prior]]:
+        "The axis and the prior of each parameter that has one to itself."
+        starts = np.cumsum([0, *(part.dims for part in self._parts.values())]).tolist()
+        owners = {name: start for name, start in zip(self._parts, starts) if isinstance(name, str)}
+        beliefs = {name: cast(Prior, self.beliefs[name]) for name in owners}
+        return {
+            name: (owners[name], prior) for name, prior in beliefs.items() if not isinstance(prior, Fixed)
+        }
 
     def transform(self, cube: Array) -> Params:
         "The parameters at each row of `cube`."
         params, start = {}, 0
-        for dims, transform in self._parts:
+        for dims, transform in self._parts.values():
             params.update(transform(cube[:, start : start + dims]))
             start += dims
         return {name: params[name] for name in self.beliefs}
