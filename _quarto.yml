@@ -31,6 +31,10 @@ book:
         - 1_models/09_smoothing.ipynb
         - 1_models/10_multivariate.ipynb
         - 1_models/11_chain_files.ipynb
+        - 1_models/12_levels.ipynb
+        - 1_models/13_covariances.ipynb
+        - 1_models/14_counts.ipynb
+        - 1_models/15_joins.ipynb
     - part: "Evidence from a likelihood"
       chapters:
         - 2_evidence/01_estimators.ipynb

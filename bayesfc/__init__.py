@@ -9,7 +9,7 @@ __all__ = ['Condition', 'Draws', 'Estimate', 'Fixed', 'Forecast', 'Gaussian', 'G
            'one_at_a_time', 'plot_baselines', 'plot_conditional', 'plot_curve', 'plot_triangle', 'posterior',
            'posterior_above', 'predictive_odds', 'read_chain', 'read_draws', 'read_observations', 'reference',
            'required', 'run', 'sigma', 'signal_bands', 'simulate', 'stream_probability', 'sweep', 'train', 'validate',
-           'workers']
+           'workers', 'Binomial', 'Poisson', 'StudentTNoise', 'join']
 
 # %% ../nbs/8_studies/04_interface.ipynb #abfcb4ce
 from ._base.downloads import data_folder
@@ -34,8 +34,11 @@ from .forecasts.table import Forecast, forecast, stream_probability
 from .forecasts.tallies import Probability
 from .models.chain_files import read_chain
 from .models.composition import Model, Noise, Nuisance, Signal
+from .models.counts import Binomial, Poisson
 from .models.draws import Draws, one_at_a_time
+from .models.joins import join
 from .models.joint_priors import WeightedSamples
+from .models.levels import StudentTNoise
 from .models.noise import GaussianNoise, LikelihoodModel
 from .models.priors import Fixed, Gaussian, LogUniform, TruncatedGaussian, Uniform
 from .models.simulation import simulate
@@ -61,4 +64,5 @@ _all_ = [
     "posterior", "posterior_above", "predictive_odds", "read_chain", "read_draws", "read_observations",
     "reference", "required", "run", "sigma", "signal_bands", "simulate", "stream_probability", "sweep",
     "train", "validate", "workers",
+    "Binomial", "Poisson", "StudentTNoise", "join",
 ]  # fmt: skip

@@ -2,7 +2,7 @@
 
 # %% auto #0
 __all__ = ['Prior', 'Uniform', 'LogUniform', 'truncated_normal', 'Gaussian', 'TruncatedGaussian', 'Fixed', 'ScipyPrior',
-           'as_prior']
+           'is_belief', 'as_prior']
 
 # %% ../../nbs/1_models/01_priors.ipynb #a959de73
 import math
@@ -229,6 +229,11 @@ def _from_scipy(name: str, args: Iterable[float] = (), **keywords: float) -> Pri
     if not isinstance(family := getattr(stats, name, None), stats.rv_continuous | stats.rv_discrete):
         raise ValueError(f"scipy.stats has no distribution called {name!r}.")
     return ScipyPrior(family(*args, **keywords))
+
+
+def is_belief(value: Any) -> bool:
+    "Whether `value` describes a distribution, and is not a plain number or array."
+    return isinstance(value, Prior | dict) or hasattr(value, "ppf")
 
 
 def as_prior(belief: Any) -> Prior:
