@@ -30,9 +30,11 @@ from bayesfc.evidence.integration import (
     gaussian_integrand,
     in_blocks,
     log_likelihood_at,
+    sobol,
 )
 from .nuisances import WhitenedNuisance, fit_nuisance, nuisance_integrand
-from .search import Search, in_chart
+from .peaks import LogDensity, Peaks, climb, local_shapes
+from .search import Effort, Search, in_chart
 from ..models.composition import Model, has_likelihood, noise_of
 from ..models.joint_priors import PriorSet, WeightedSamples
 from ..models.noise import GaussianNoise
@@ -109,7 +111,7 @@ class Integrator:
             return lambda cube: log_likelihood_at(self.model, like.data[row], cube)
 
         def values(cube: Array) -> Array:
-            parts = map(self.space.at, in_blocks(cube, like.data[0].size))
+            parts = map(self.space.at, in_blocks(cube, like.data[0].size, 1024))
             return np.hstack(
                 [
                     integrand(np.array([row]), p)[0] if p.log_weight.max() > -np.inf else p.log_weight
@@ -134,20 +136,31 @@ class Integrator:
         value, error = average(like.table, rows, self.space.library(size))
         return np.array([value, error, np.logaddexp(0, at_truths[rows] - np.log(size) - value)])
 
-    @np.errstate(all="ignore")  # a search goes to the far ends of the prior
+    def log_density(self, like: Likelihood, row: int, exact: bool = False) -> LogDensity:
+        return in_chart(self._on_cube(like, row, like.table if exact else like.bound), self.search.chart)
+
+    def peaks(
+        self, like: Likelihood, row: int, truth: Array, effort: Effort, rng: Generator
+    ) -> tuple[Peaks, bool]:
+        library = self.space.library(self.space.sizes[0])
+        values, cube = (like.bound or like.table)(np.array([row]), library)[0], library.cube
+        if values.max() <= IMPOSSIBLE:  # a hard edge in the noise may allow only a sliver of the prior
+            values = self._on_cube(like, row, like.bound)(cube := sobol(2**17, self.dims))
+        best = cube[np.argsort(-values)[:4]]
+        starts = self.search.chart.point(np.vstack([best, np.where(np.isnan(truth), best[0], truth)]))
+        return self.search.peaks(self.log_density(like, row), like.data[row], starts, effort, rng)
+
     def by_search(
-        self, like: Likelihood, row: int, truth: Array, effort: int, tolerance: float, rng: Generator
+        self, like: Likelihood, row: int, truth: Array, effort: Effort, tolerance: float, rng: Generator
     ) -> tuple[Sample | None, float]:
         "Weighted points of the posterior, and the error of their sum. None if the data are impossible everywhere."
-        library, chart = self.space.library(self.space.sizes[0]), self.search.chart
-        rough, exact = (in_chart(self._on_cube(like, row, each), chart) for each in (like.bound, like.table))
-        best = library.cube[np.argsort(-(like.bound or like.table)(np.array([row]), library)[0])[:4]]
-        witnesses = chart.point(truth[None][: int(np.isfinite(truth).all())])
-        starts = np.vstack([chart.point(best), chart.point(np.where(np.isnan(truth), best[0], truth)[None])])
-        peaks, settled = self.search.peaks(rough, like.data[row], starts, effort, rng)
+        (peaks, settled), chart = self.peaks(like, row, truth, effort, rng), self.search.chart
         if not len(peaks):
             return None, np.inf
-        sample = integrate(exact, first_proposal(peaks, chart), tolerance, witnesses, rng)
+        witnesses = chart.point(truth[None][: int(np.isfinite(truth).all())])
+        sample = integrate(
+            self.log_density(like, row, exact=True), first_proposal(peaks, chart), tolerance, witnesses, rng
+        )
         return sample, max(sample.error, 0 if settled else 1)
 
 # %% ../../nbs/2_evidence/09_evidences.ipynb #b8c8f220
@@ -165,6 +178,7 @@ class Rehearsal:
         data = np.asarray(noise_of(model).sample(model.mean(params, len(self.truths)), params, rng))
         self.like = ways.likelihood(data, fitted=False)
         self.at_truths = ways.at_truths(self.like, self.truths)
+        self.most = min(1024, 2**17 // data[0].size)
 
     def _tried(self, size: int) -> Array:
         return self.ways.by_library(self.like, np.arange(len(self.truths)), size, self.at_truths)
@@ -178,22 +192,41 @@ class Rehearsal:
             sizes.pop(0)
         return sizes
 
-    def _shortfall(self, row: int, effort: int) -> float:
-        rng, blank = generator(0, "rehearsal", row, effort), np.full(self.ways.dims, np.nan)
-        (blind, error), (told, _) = (
-            self.ways.by_search(self.like, row, t, effort, 0.3, rng) for t in (blank, self.truths[row])
+    def _hardest(self) -> list[int]:
+        "The data sets whose true peak matters, and has the smallest slopes for a search to land on."
+        ways, (log_z, _, gaps), slopes = self.ways, self._tried(self.ways.space.sizes[0]), {}
+        for row in np.flatnonzero(gaps > 1):
+            log_density, chart = ways.log_density(self.like, row), ways.search.chart
+            log_mass = local_shapes(log_density, chart, chart.point(self.truths[[row]])).log_mass
+            if log_mass > log_z[row] - 2:
+                slopes[int(row)] = log_mass - self.at_truths[row] + ways.dims / 2 * np.log(gaps[row] + 5)
+        return sorted(slopes, key=slopes.__getitem__)[: max(2, len(gaps) // 12)]
+
+    def _shortfall(self, row: int, effort: Effort) -> float:
+        "How much of ln Z a blind search misses, up to 3."
+        rng, truth = generator(0, "rehearsal", row, effort.level), self.truths[row]
+        blind = self.ways.peaks(self.like, row, np.nan * truth, effort, rng)[0]
+        log_density, chart = self.ways.log_density(self.like, row), self.ways.search.chart
+        both = climb(
+            log_density, chart, blind + local_shapes(log_density, chart, chart.point(truth[None])), len(blind)
         )
-        return float(np.clip(told.log_z - blind.log_z - 2 * error, 0, 3)) if blind and told else 0
+        return float(np.clip(both.log_mass - blind.log_mass, 0, 3))
 
     @cached_property
-    def search(self) -> tuple[int, float]:
+    def search(self) -> tuple[Effort, float]:
         "The effort that a blind search needs, and the RMS of what it still misses."
-        gaps = self._tried(self.ways.space.sizes[0])[2]
-        hidden = np.argsort(gaps)[np.sum(gaps < 1) :][: max(2, len(gaps) // 8)]
-        for effort in (1, 4, 16):
-            if all(self._shortfall(row, effort) < 0.4 for row in hidden):
-                return (1 if effort == 1 else 4 * effort), 0
-        return 64, float(np.sqrt(np.mean([self._shortfall(row, 64) ** 2 for row in hidden])))
+        level, misses, hardest = 1, [0.0], self._hardest()
+        for row in hardest:
+            others = self.truths[[other for other in hardest if other != row]] if len(hardest) > 8 else None
+            while (miss := self._shortfall(row, Effort(level, others))) > 0.5 and level < self.most:
+                level *= 4
+            misses.append(miss if miss > 0.5 else 0)
+            if np.count_nonzero(misses) == 3:
+                break
+        effort = (
+            Effort(3 * level, self.truths[hardest] if len(hardest) > 8 else None) if level > 1 else Effort()
+        )
+        return effort, float(np.sqrt(np.mean(np.square(misses))))
 
 # %% ../../nbs/2_evidence/09_evidences.ipynb #6ed6caca
 class Evidence:
@@ -223,10 +256,11 @@ class Evidence:
         value = average(like.table, np.arange(len(like.data)), self.ways.space.library(size))[0]
         return np.asarray(np.logaddexp(value, at_truths - np.log(size)))
 
+    @np.errstate(all="ignore")  # a search goes to the far ends of the prior
     def searched(
         self, like: Likelihood, row: int, truth: Array, tolerance: float
     ) -> tuple[Sample | None, float]:
-        effort, missed = (1, 0.0) if np.isfinite(truth).all() else self.rehearsal.search
+        effort, missed = (Effort(), 0.0) if np.isfinite(truth).all() else self.rehearsal.search
         rng = generator(self.seed, "integral", digest(like.data[row]))
         sample, error = self.ways.by_search(like, row, truth, effort, tolerance, rng)
         return sample, float(np.hypot(error, missed))
@@ -238,11 +272,8 @@ class Evidence:
         if not self.ways.dims:
             return
         for size in (size for size in self.rehearsal.sizes if size > self.ways.space.sizes[0]):
-            if len(
-                rows := np.flatnonzero(
-                    (result[0] < enough) & (result[1] > (GOOD_ENOUGH if like.bound else 0.02))
-                )
-            ):
+            least = GOOD_ENOUGH if like.bound or size > 2**15 else GOOD_ENOUGH / 3
+            if len(rows := np.flatnonzero((result[0] < enough) & (result[1] > least))):
                 result[:, rows] = self._by_library(like, rows, size, at_truths)
         for row in np.flatnonzero((result[0] < enough) & (result[1] > GOOD_ENOUGH)):
             loud = at_truths[row] - 5 * self.ways.dims > enough[row]

@@ -35,7 +35,7 @@ class Proposal:
     chart: Chart
     centres: Array
     frames: Array
-    shares: Array
+    shares: Array  # the first part is a broad one, which never changes its shape
 
     @cached_property
     def _scales(self) -> Array:
@@ -67,9 +67,13 @@ class Proposal:
 MOST_PARTS = 48
 
 
-def _floored(masses: Array) -> Array:
-    shares = masses / masses.sum() + 0.1 / len(masses)
-    return np.asarray(shares / shares.sum())
+def _with_broad(
+    chart: Chart, broad: tuple[Array, Array], centres: Array, frames: Array, shares: Array
+) -> Proposal:
+    shares = shares / shares.sum() + np.append(0.15, np.full(len(centres), 0.1 / len(centres)))
+    return Proposal(
+        chart, np.vstack([broad[0], centres]), np.vstack([[broad[1]], frames]), shares / shares.sum()
+    )
 
 
 def refitted(q: Proposal, z: Array, weights: Array) -> Proposal:
@@ -86,9 +90,10 @@ def refitted(q: Proposal, z: Array, weights: Array) -> Proposal:
     spread = trust * ((steps * given[:, None]) @ steps.mT) + (1 - trust) * np.eye(dims)
     sizes, axes = np.linalg.eigh(spread)
     frames = q.frames @ (axes * np.sqrt(np.clip(sizes, 0.01, 25))[:, None])
-    kept = np.argsort(-masses)[: min(MOST_PARTS, np.sum(masses > 2e-4 * masses.sum()))]
     centres = q.centres + (q.frames @ move)[..., 0]
-    return Proposal(q.chart, centres[kept], frames[kept], _floored(masses[kept]))
+    needs = np.sqrt(q.shares * masses * (given @ weights))  # these shares lower the variance the most
+    kept = 1 + np.argsort(-needs[1:])[: min(MOST_PARTS, 1 + np.sum(masses[1:] > 2e-4 * masses.sum()))]
+    return _with_broad(q.chart, (q.centres[0], q.frames[0]), centres[kept], frames[kept], needs[[0, *kept]])
 
 
 def extended(q: Proposal, new: Peaks, masses: Array) -> Proposal:
@@ -108,11 +113,11 @@ def first_proposal(peaks: Peaks, chart: Chart) -> Proposal:
     masses = np.exp(peaks.log_masses - peaks.log_masses.max())
     kept = np.argsort(-masses)[: min(MOST_PARTS, np.sum(masses > 1e-4))]
     middle, spread = span(peaks[kept], chart)
-    centres, frames = (
-        np.vstack([peaks.centres[kept], middle]),
-        np.vstack([peaks.frames[kept], [np.diag(spread)]]),
-    )
-    return Proposal(chart, centres, frames, np.append(0.8 * _floored(masses[kept]), 0.2))
+    unlisted = (
+        2 * np.minimum(masses[kept], 0.02 * masses.sum()).sum()
+    )  # where small peaks are many, there are more
+    shares = np.append(unlisted, masses[kept])
+    return _with_broad(chart, (middle, np.diag(spread)), peaks.centres[kept], peaks.frames[kept], shares)
 
 # %% ../../nbs/2_evidence/05_importance.ipynb #dfd9fccf
 class Sample(NamedTuple):
@@ -174,7 +179,7 @@ def rounds(
     log_density: LogDensity, q: Proposal, tolerance: float, witnesses: Array, rng: Generator
 ) -> Iterator[Sample]:
     "Ever better samples, for as long as they are wanted."
-    n = 256 * (2 + q.centres.shape[1] // 2)
+    n = int(256 * (2 + q.centres.shape[1] // 2) + 12_000 * max(q.shares[0] - 0.2, 0))
     while True:
         yield (sample := drawn(log_density, q, n, witnesses, rng))
         if (short := (sample.error / tolerance) ** 2) < 5 or sample.shares.max() < 4 / n:

@@ -170,7 +170,7 @@ def gaussian_integrand(white: Array, log_norm: float) -> Integrand:
 
 def average(integrand: Integrand, rows: Array, library: Library) -> Array:
     "ln Z and its error for `rows`, as an array of shape (2, n), in blocks that fit the processor's cache."
-    step = max(4, 2**19 // len(library.cube))
+    step = max(16, 2**19 // len(library.cube))
     return np.hstack([log_mean(integrand(rows[i : i + step], library)) for i in range(0, len(rows), step)])
 
 # %% ../../nbs/2_evidence/02_integration.ipynb #fe3e7d60

@@ -258,7 +258,7 @@ def nuisance_integrand(
         if not effort:
             return np.asarray(bound)
         promise = np.exp(bound - bound.max())
-        chance = np.minimum(1, effort * promise / promise.sum())
+        chance = np.minimum(1, effort * promise / promise.sum() + (len(bound) <= effort))
         picked = np.flatnonzero(np.diff(np.floor(np.cumsum(chance) + 0.5), prepend=0))
         log_mass = ghk_sample(centre[picked], root, nuisance.low, nuisance.high, quantiles[: len(picked)])[1]
         result = np.full(len(bound), -np.inf)
