@@ -35,6 +35,7 @@ book:
         - 1_models/13_covariances.ipynb
         - 1_models/14_counts.ipynb
         - 1_models/15_joins.ipynb
+        - 1_models/16_information.ipynb
     - part: "Evidence from a likelihood"
       chapters:
         - 2_evidence/01_estimators.ipynb

@@ -10,11 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._base.checks import Array, require_known
+from .._base.seeds import generator, seeded_globals
 from ..evidence.estimators import estimate_draws
 from ..forecasts.conditions import as_condition
 from ..forecasts.plots import BLUE, GREEN, GREY, ORANGE, new_axes, plain
 from ..forecasts.table import Forecast, forecast
-from ..models.composition import Model, noise_of
+from ..models.composition import Model, has_likelihood, noise_of
+from ..models.information import information_root
+from ..models.joint_priors import same_belief
 from ..models.noise import GaussianNoise
 from ..models.priors import Fixed, Gaussian, Prior
 
@@ -22,7 +25,7 @@ from ..models.priors import Fixed, Gaussian, Prior
 class Fiducial(NamedTuple):
     "The forecast for one sky."
 
-    log_k: float  # for its data without noise
+    log_k: float  # for its data without noise if that is fixed and Gaussian, or else the median over noise
     over_noise: Forecast
 
 
@@ -39,21 +42,31 @@ def fiducial(
     estimator: Any, model: Model, at: Mapping[str, float], n: int = 10_000, seed: int = 0
 ) -> Fiducial:
     "The forecast with every parameter fixed to the values in `at`."
-    noise_of(model, GaussianNoise)
-    log_k = estimate_draws(estimator, model.mean(_point(model, at), 1)).value[0]
-    return Fiducial(float(log_k), forecast(estimator, model.with_priors(**at), n, seed))
+    noise_of(model)
+    point = _point(model, at)
+    over_noise = forecast(estimator, model.with_priors(**at), n, seed)
+    if has_likelihood(model, GaussianNoise):
+        return Fiducial(float(estimate_draws(estimator, model.mean(point, 1)).value[0]), over_noise)
+    return Fiducial(float(np.median(over_noise.log_k)), over_noise)
 
 # %% ../../nbs/6_design/03_baselines.ipynb #88b39018
+def _same_likelihood(m0: Model, m1: Model, null: Mapping[str, float]) -> bool:
+    held = {name: b.value for name, b in m0.priors.beliefs.items() if isinstance(b, Fixed)}
+    with seeded_globals(rng := generator(0, "nested")):
+        data, params = m1.with_priors(**null)(32, rng)
+        if m0(1, rng).data.shape[1:] != data.shape[1:]:
+            return False
+    for row, sky in zip(data, params.to_dict("records")):
+        own = _point(m0, {name: sky[name] for name in m0.priors.beliefs if name not in held})
+        if not abs(m0.log_likelihood(row, own, 1) - m1.log_likelihood(row, _point(m1, sky), 1))[0] < 1e-3:
+            return False
+    return True
+
+
 def _require_nested(m0: Model, m1: Model, null: Mapping[str, float]) -> None:
-    require_known(null, m1.priors.beliefs)
-    params = m1.priors.sample(32, np.random.default_rng(0))
-    params |= {name: np.full(32, float(value)) for name, value in null.items()}
-    noise0, noise1 = noise_of(m0, GaussianNoise), noise_of(m1, GaussianNoise)
-    shared = m0.priors.beliefs.items()
-    same_priors = all(name not in null and m1.priors.beliefs.get(name) == b for name, b in shared)
-    same_noise = noise0.shape == noise1.shape and np.array_equal(noise0.root, noise1.root)
-    alike = null and same_priors and same_noise
-    if not (alike and np.abs(noise1.whiten(m1.mean(params, 32) - m0.mean(params, 32))).max() < 1e-4):
+    shared = [(name, b) for name, b in m0.priors.beliefs.items() if not isinstance(b, Fixed)]
+    same_priors = all(name not in null and same_belief(m1.priors.beliefs.get(name), b) for name, b in shared)
+    if not (null and same_priors and _same_likelihood(m0, m1, null)):
         raise ValueError(
             f"The models are not nested: M1 with {dict(null)} is not M0. A Fisher forecast does not apply."
         )
@@ -65,26 +78,30 @@ def fisher(
     null: Mapping[str, float],  # the values that turn M1 into M0
     at: Mapping[str, float],  # the fiducial parameters
 ) -> float:
-    "ln K for the noise-free data at `at`, by Savage-Dickey and Laplace."
-    _require_nested(m0, m1, null)
+    "ln K for data that `at` fits best, by Savage-Dickey and Laplace."
+    noise_of(m0), noise_of(m1)
+    require_known(null, m1.priors.beliefs)
     beliefs = m1.priors.beliefs.items()
     free = {name: b for name, b in beliefs if isinstance(b, Prior) and not isinstance(b, Fixed)}
-    if m1.priors.constraints or len(free) != m1.priors.dims or not null.keys() <= free.keys():
+    if (
+        m0.priors.constraints
+        or m1.priors.constraints
+        or len(free) != m1.priors.dims
+        or not null.keys() <= free.keys()
+    ):
         raise ValueError(
             "A Fisher forecast needs independent priors, and the `null` parameters must be free."
         )
     log_prior = sum(float(free[name].log_density(np.array(value))) for name, value in null.items())
     if not np.isfinite(log_prior):
         raise ValueError(f"The models are not nested: {dict(null)} lies outside M1's prior.")
+    _require_nested(m0, m1, null)
     point, quantiles = _point(m1, at), (np.arange(4096) + 0.5) / 4096
     width = np.array([b.std if type(b) is Gaussian else b.transform(quantiles).std() for b in free.values()])
     pull = [(b.mean - point[name][0]) / b.std if type(b) is Gaussian else 0 for name, b in free.items()]
-    slopes = []
-    for (name, prior), scale in zip(free.items(), width):
-        step = 1e-6 if point[name][0] < prior.transform(np.array(0.5)) else -1e-6  # into the prior
-        change = m1.mean({**point, name: point[name] + step * scale}, 1) - m1.mean(point, 1)
-        slopes.append(noise_of(m1, GaussianNoise).whiten(change)[0] / step)
-    root = np.linalg.inv(np.linalg.qr(np.vstack([np.transpose(slopes), np.eye(len(free))]), mode="r"))
+    inwards = [1e-6 if point[name][0] < b.transform(np.array(0.5)) else -1e-6 for name, b in free.items()]
+    slopes = information_root(m1, point, dict(zip(free, inwards * width))) * width
+    root = np.linalg.inv(np.linalg.qr(np.vstack([slopes, np.eye(len(free))]), mode="r"))
     chosen = [list(free).index(name) for name in null]
     offset = np.array([value - point[name][0] for name, value in null.items()]) / width[chosen]
     offset -= (root @ root.T @ pull)[chosen]

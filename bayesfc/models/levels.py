@@ -7,6 +7,7 @@ __all__ = ['NoiseFunction', 'at_row', 'Level', 'never_zero', 'require_scatter', 
 import inspect
 import math
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -71,12 +72,11 @@ class Level(NoiseFunction):
         self._flat(trial, 3, {})
 
     def _flat(self, sigma: Array, n: int, params: Mapping[str, Array]) -> Array:
-        if sigma.shape[:1] == (n,):
-            if sigma.size == n * (1 if self.single else math.prod(self.shape)):
-                if self.single or sigma.shape[1:] in (self.shape, (sigma.size // n,)):
-                    return sigma.reshape(n, -1)
-            elif not self.single and sigma.ndim == len(self.shape) + 1:
-                if all(have in (1, want) for have, want in zip(sigma.shape[1:], self.shape)):
+        if sigma.shape[:1] == (n,) and (sigma.size == n or not self.single):
+            if self.single or sigma.shape[1:] == (math.prod(self.shape),):
+                return sigma.reshape(n, -1)
+            if sigma.ndim == len(self.shape) + 1:
+                with suppress(ValueError):  # it may have one sigma for each row of an image
                     return np.broadcast_to(sigma, (n, *self.shape)).reshape(n, -1)
         raise ValueError(
             f"{describe(self.function)} returned shape {sigma.shape} for {n} sets of parameters, starting"

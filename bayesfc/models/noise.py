@@ -139,7 +139,7 @@ class GaussianNoise(Noise):
 
     @classmethod
     def loaded(cls, fields: dict[str, Any], code: Mapping[str, Any]) -> "GaussianNoise":
-        noise = cls.__new__(cls)
+        noise = object.__new__(cls)
         noise.root, noise.shape = fields["root"], tuple(fields["shape"])
         return noise
 
