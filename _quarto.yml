@@ -36,6 +36,7 @@ book:
         - 1_models/14_counts.ipynb
         - 1_models/15_joins.ipynb
         - 1_models/16_information.ipynb
+        - 1_models/17_heavy_tails.ipynb
     - part: "Evidence from a likelihood"
       chapters:
         - 2_evidence/01_estimators.ipynb

@@ -36,9 +36,9 @@ from .models.chain_files import read_chain
 from .models.composition import Model, Noise, Nuisance, Signal
 from .models.counts import Binomial, Poisson
 from .models.draws import Draws, one_at_a_time
+from .models.heavy_tails import StudentTNoise
 from .models.joins import join
 from .models.joint_priors import WeightedSamples
-from .models.levels import StudentTNoise
 from .models.noise import GaussianNoise, LikelihoodModel
 from .models.priors import Fixed, Gaussian, LogUniform, TruncatedGaussian, Uniform
 from .models.simulation import simulate

@@ -13,9 +13,8 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from .._base.checks import Array, describe, real_array, require_room_for_draws, whole_number
-from .composition import IMPOSSIBLE, Model, Noise, Signal
+from .composition import IMPOSSIBLE, Model, Noise, Signal, row_dot
 from .levels import at_row
-from .noise import row_dot
 
 # %% ../../nbs/1_models/14_counts.ipynb #c1379dff
 def _log(values: Array) -> Array:
@@ -138,7 +137,11 @@ def _as_signal(given: Any, kind: type[Counts], shape: tuple[int, ...]) -> tuple[
         values = values if values.ndim else np.full(shape, values)
         if not (values.size and ((values >= 0) & (values <= kind.highest)).all()):
             raise ValueError(f"The {kind.quantity} must be from 0 to {kind.highest:g} in every channel.")
-        return Signal(values.view), values.shape
+
+        def constant() -> Array:
+            return values
+
+        return Signal(constant), values.shape
     if not isinstance(given, Model) or given.noise or given.simulators:
         raise ValueError(
             f"The {kind.quantity} must be an array, a Signal or a sum of Signals, with no noise. "

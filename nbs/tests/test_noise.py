@@ -3,6 +3,7 @@
 import pickle
 import tracemalloc
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import cloudpickle
@@ -16,6 +17,8 @@ import bayesfc as bf
 from bayesfc.design import _SignalMemory
 from bayesfc.models.composition import has_likelihood
 from bayesfc.models.information import information_root
+from bayesfc.studies.factories import model_maker
+from bayesfc.studies.settings import read_study
 
 X = np.linspace(0, 1, 6)
 ERRORS, TRIALS = 0.5 + X, np.array([0, 1, 5, 20, 20, 300])
@@ -322,6 +325,7 @@ def test_bad_values_are_refused_with_their_parameters(model, message):
         (lambda: bf.GaussianNoise(sigma=1.0, cov=kernel, height=1, length=1), "either sigma or cov"),
         (lambda: bf.StudentTNoise(1.0, 6, dof=0), "dof must be positive"),
         (lambda: JITTER + bf.GaussianNoise(1.0, 7), "Cannot add noise of shape"),
+        (lambda: bf.StudentTNoise(cov=RED), "needs a sigma"),
         (lambda: JITTER + JITTER, "both have"),
         (lambda: JITTER + bf.Poisson(X), "cannot be added"),
         (lambda: bf.GaussianNoise(ERRORS) + bf.StudentTNoise(ERRORS), "cannot be added"),
@@ -432,3 +436,38 @@ def test_the_fiducial_ln_k_of_counts_is_the_median():
 
     one_sky = bf.fiducial(total, bf.Poisson(RAMP), {"amp": 0.5}, n=4000)
     assert one_sky.log_k == stats.poisson.median(ramp(np.array([0.5])).sum()) == 3
+
+
+FACTORY = """
+import numpy as np
+import bayesfc as bf
+
+def models(size=4):
+    signal = bf.Signal(lambda amp: np.outer(amp, np.ones(size)), amp=bf.Uniform(0, 0.1))
+    waits = bf.LikelihoodModel(
+        lambda rng, amp: rng.exponential(1 + amp),
+        lambda data, amp: -data / (1 + amp) - np.log1p(amp),
+        amp=bf.Uniform(0, 0.1),
+    )
+    floor = bf.Nuisance(lambda floor: np.outer(floor, np.ones(size)), floor=bf.Uniform(5, 6))
+    parts = [bf.GaussianNoise(bf.Uniform(1, 2), size) + floor, bf.StudentTNoise(1.0, size), bf.Poisson(3, size)]
+    model = bf.join(*(signal + noise for noise in parts), bf.Binomial(signal, 20), waits)
+    return model.with_priors(amp=0), model
+"""
+STUDY = """
+models.factory = "models.py:models"
+priors.sigma = { type = "uniform", low = 3, high = 4 }
+"""
+
+
+def test_a_study_file_sets_the_noises_priors_and_a_sweep_learns_from_every_part(tmp_path):
+    (tmp_path / "models.py").write_text(FACTORY)
+    (tmp_path / "study.toml").write_text(STUDY)
+    make = model_maker(*read_study(tmp_path / "study.toml"))
+    assert all(bf.simulate(model, 100).params["sigma"].between(3, 4).all() for model in make())
+    method = partial(bf.train, n=4000, recipe="densities")
+    chances = bf.sweep(make, bf.log_k_above(0), {"size": [1, 4]}, method=method, n=2000).chances[
+        "probability"
+    ]
+    # Any success rules out M0, and little else tells the models apart.
+    assert np.allclose(chances, [1 - (1 - 0.9 ** (k + 1)) / (0.1 * (k + 1)) for k in (20, 80)], atol=0.04)
