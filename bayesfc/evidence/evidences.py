@@ -19,7 +19,7 @@ from .._base.checks import Array, TooLarge, describe
 from .._base.seeds import digest, generator
 from .closed_forms import Reduced
 from .estimators import as_rows
-from .importance import Sample, first_proposal, integrate
+from .importance import Sample, integrate
 from bayesfc.evidence.integration import (
     IMPOSSIBLE,
     WIDE,
@@ -159,7 +159,7 @@ class Integrator:
             return None, np.inf
         witnesses = chart.point(truth[None][: int(np.isfinite(truth).all())])
         sample = integrate(
-            self.log_density(like, row, exact=True), first_proposal(peaks, chart), tolerance, witnesses, rng
+            self.log_density(like, row, exact=True), self.search.proposal(peaks), tolerance, witnesses, rng
         )
         return sample, max(sample.error, 0 if settled else 1)
 
@@ -210,7 +210,11 @@ class Rehearsal:
         both = climb(
             log_density, chart, blind + local_shapes(log_density, chart, chart.point(truth[None])), len(blind)
         )
-        return float(np.clip(both.log_mass - blind.log_mass, 0, 3))
+        if not len(blind):
+            return 3.0
+        # The truth may also climb to another stretch of a ridge, which sampling would have covered.
+        weight = log_density(z := chart.point(truth[None])) - self.ways.search.proposal(blind).log_density(z)
+        return float(np.clip(min(both.log_mass, weight[0] - np.log(1000)) - blind.log_mass, 0, 3))
 
     @cached_property
     def search(self) -> tuple[Effort, float]:
@@ -272,8 +276,11 @@ class Evidence:
         if not self.ways.dims:
             return
         for size in (size for size in self.rehearsal.sizes if size > self.ways.space.sizes[0]):
-            least = GOOD_ENOUGH if like.bound or size > 2**15 else GOOD_ENOUGH / 3
-            if len(rows := np.flatnonzero((result[0] < enough) & (result[1] > least))):
+            # The largest library costs nearly as much as a search, so it is kept for errors that it can mend.
+            least, most = (
+                (GOOD_ENOUGH, 0.25) if size > 2**15 else (GOOD_ENOUGH / (1 if like.bound else 3), np.inf)
+            )
+            if len(rows := np.flatnonzero((result[0] < enough) & (result[1] > least) & (result[1] < most))):
                 result[:, rows] = self._by_library(like, rows, size, at_truths)
         for row in np.flatnonzero((result[0] < enough) & (result[1] > GOOD_ENOUGH)):
             loud = at_truths[row] - 5 * self.ways.dims > enough[row]

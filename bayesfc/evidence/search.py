@@ -14,10 +14,10 @@ import numpy as np
 from numpy.random import Generator
 
 from .._base.checks import Array
-from .importance import first_proposal, span
+from .importance import Proposal, extended, first_proposal, span
 from .integration import WIDE, log_likelihood_at
 from .peaks import Chart, LogDensity, Peaks, climb, local_shapes, on_points
-from .templates import Bank, banks_of, can_exchange, exchanged
+from .templates import Bank, banks_of, can_exchange, drawn_near, exchanged
 from ..models.composition import Model, noise_of
 from ..models.joint_priors import PriorSet
 
@@ -72,12 +72,7 @@ def _redrawn(peaks: Peaks, chart: Chart, effort: Effort, rng: Generator) -> Arra
     "Points of the cube that keep some of the coordinates of the first peak, or none."
     loose = span(peaks, chart)[1] > 0.25
     chance = np.where(loose, 0.8, 0.2) + rng.choice([-0.1, 0.2, 0.2, 1], (256 * effort.level, 1))
-    fresh = rng.random(chance.shape)
-    if effort.focus is not None:
-        near = rng.choice(effort.focus, len(fresh) * 2 // 3)
-        fresh[: len(near)] = 1 - np.abs(
-            1 - np.abs(rng.permuted(near, axis=0) + 0.05 * rng.standard_normal(near.shape))
-        )
+    fresh = rng.random(chance.shape) if effort.focus is None else drawn_near(effort.focus, len(chance), rng)
     return np.where(rng.random(chance.shape) < chance, fresh, chart.cube(peaks.centres[0]))
 
 
@@ -152,6 +147,17 @@ class Search:
             if peaks.log_mass < before.log_mass + 0.15:
                 return peaks, True
         return peaks, False
+
+    def proposal(self, peaks: Peaks) -> Proposal:
+        "A proposal on the peaks, with wide parts for the chance that any one signal is faint and could be anywhere."
+        q, top = first_proposal(peaks, self.chart), peaks[:6]
+        for bank in self.banks:
+            free = np.isin(np.arange(self.model.priors.dims), [bank.amplitude, *bank.axes])
+            widths = np.where(free, 1, 1.3 * np.linalg.norm(top.frames, axis=2))
+            wide = Peaks(top.centres * ~free, top.heights, widths[:, None] * np.eye(len(free)))
+            wide = wide[~wide.repeats(self.chart)]
+            q = extended(q, wide, np.full(len(wide), 0.3 / len(wide) / len(self.banks)))
+        return q
 
 
 def _by_mass(peaks: Peaks) -> Peaks:
