@@ -245,7 +245,7 @@ def bump_with_outliers():
         return height[:, None] * bump(x, place, 0.12)
 
     def exact(data, fineness=1):
-        level, share = log_uniform(0.6, 1.6, 12 * fineness)
+        level, share = log_uniform(0.6, 1.6, 14 * fineness)
 
         def at(height, place):
             def log_l(rows):
@@ -257,7 +257,7 @@ def bump_with_outliers():
 
             return log_l
 
-        axes = {"height": log_uniform(1, 8, 20 * fineness), "place": uniform(-0.8, 0.8, 120 * fineness)}
+        axes = {"height": log_uniform(1, 8, 20 * fineness), "place": uniform(-0.8, 0.8, 190 * fineness)}
         return integral(at, data, 64, **axes) - in_blocks(at(np.zeros(1), np.zeros(1)), data)[:, 0]
 
     noise = bf.StudentTNoise(lambda level: level[:, None], 40, dof=dof, level=bf.LogUniform(0.6, 1.6))
@@ -274,7 +274,7 @@ def gaussian_process():
         return amp[:, None, None] ** 2 * (1 + lag) * np.exp(-lag) + 0.25 * np.eye(40)
 
     def exact(data, fineness=1):
-        place, share = uniform(3, 36, 260 * fineness)
+        place, share = uniform(3, 36, 420 * fineness)
         shapes = bump(t, place, 1.0).T
 
         def at(amp, length, flare=True):
