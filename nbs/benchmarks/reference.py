@@ -151,7 +151,7 @@ def peer_row(sampler, models, data, exact, ours):
     log_z, errors, capped = np.array(runs, float).transpose(2, 1, 0)
     misses, claimed = log_z[1] - log_z[0] - exact, np.hypot(*errors)
     missed = np.abs(misses) > np.maximum(1, 3 * claimed)
-    counts = {"capped": capped.any(axis=0).sum(), "missed the peak": missed.sum()}
+    counts = {"capped": capped.any(axis=0).sum(), "missed": missed.sum()}
     return {
         "peer": sampler,
         "CPU s a K": seconds / len(data),
@@ -204,7 +204,7 @@ def accuracy_of(name):
         "refused": int(refused.sum()),
         "CPU ms a K": 1000 * cost,
     }
-    near = np.abs(truth.reshape(-1, 1) - THRESHOLDS).argmin(axis=0)
+    near = np.abs(truth.reshape(-1, 1) - np.linspace(*THRESHOLDS, 3)).argmin(axis=0)
     samplers = [s for s in listed("PEERS", ",".join(PEERS)) if s != "none" and find_spec(s)]
     # No error below that of the exact answer can be claimed.
     peers = [peer_row(s, (m0, m1), data[near], truth.ravel()[near], max(ours, 0.01)) for s in samplers]
@@ -213,7 +213,7 @@ def accuracy_of(name):
 
 
 def accuracy():
-    """The reference on 1,000 mock sets, and the peers on the set nearest to each threshold."""
+    """The reference on 1,000 mock sets, and the peers on three: at each threshold, and half way between."""
     rows, peers = zip(*for_each_problem(accuracy_of))
     update_table("reference_accuracy", list(rows))
     update_table("reference_peers", [row for group in peers for row in group])
