@@ -18,6 +18,7 @@ book:
         - 0_tutorial/06_design.ipynb
         - 0_tutorial/07_foregrounds.ipynb
         - 0_tutorial/08_real_data.ipynb
+        - 0_tutorial/09_planets.ipynb
     - part: "How it works: models"
       chapters:
         - 1_models/01_priors.ipynb

@@ -17,6 +17,7 @@ ORIGINS = {
     "polychord/*_0.015.npz": f"{_FORECASTS}/verification_data",
     "desi/*": "CobayaSampler/bao_data/bb0c1c9009dc76d1391300e169e8df38fd1096db/desi_bao_dr2",
     "edges/*": "htjb/maxsmooth/209916d67f6b3d2ed33fe00c49467e3f21688f3f/EDGES_Data",
+    "eprv3/*": "EPRV3EvidenceChallenge/Inputs/88c9bbb18737f8a029cb900a190e8b7b7e3e7fb7/data",
 }
 
 # %% ../../nbs/9_base/06_downloads.ipynb #ba956c46
@@ -24,6 +25,9 @@ HASHES = {
     "desi/desi_gaussian_bao_ALL_GCcomb_cov.txt": "252a143274c8a07c78694c119617d36594f6d7965d00319ca611c6ffb886e509",
     "desi/desi_gaussian_bao_ALL_GCcomb_mean.txt": "9ac154ab583ce759c0f7eef3c978c7c70a6ead2d18774caceadf1a350a640585",
     "edges/figure1_plotdata.csv": "6eebf9cd0a73280c002f630406e6692d7408e59f37bec1aef3664ceaac1cb030",
+    "eprv3/rvs_0001.txt": "057ac674852e10ada7df8c9cc59c66275e7bd0b6839704a2eebb988500050fa0",
+    "eprv3/rvs_0002.txt": "2317c9c7317247498e223b34943be72363fb263c93e0053952a5fbb7cd32f48e",
+    "eprv3/rvs_0003.txt": "a638e1be36ee7aca307909ac7e489e771f5187c9a8a2fcbb1b2e0a0ba99655ec",
     "globalemu/AFB.txt": "78294dcc055ddd6d36896a198e96f1865f53914b4e1b324228a9da8c9749e1e0",
     "globalemu/cdf.txt": "f990c7e5ff01a3c462073f36335d17745ec31b3dbdc383e4abebcde3b6be6b45",
     "globalemu/data_maxs.txt": "8beb28c72c5e6ec7e51e2be836d0db35300e8dd63df19b2f29e6e3952c499ba1",
