@@ -2,7 +2,7 @@
 
 import logging
 import os
-from contextlib import nullcontext
+from functools import partial
 from importlib.util import find_spec
 
 import numpy as np
@@ -10,13 +10,12 @@ from common import main, rms, write_table
 
 import bayesfc as bf
 from bayesfc import cm21
-from bayesfc.evidence.nested_sampling import SAMPLERS
+from bayesfc.evidence.nested_sampling import _on_cube
 
 
-def nautilus(log_like, points, values, rng):
+def nautilus(log_like, dims, live, rng):
     from nautilus import Sampler
 
-    live, dims = points.shape
     sampler = Sampler(
         np.asarray,
         log_like,
@@ -30,10 +29,9 @@ def nautilus(log_like, points, values, rng):
     return sampler.log_z, sampler.n_eff**-0.5
 
 
-def ultranest(log_like, points, values, rng):
+def ultranest(log_like, dims, live, rng):
     from ultranest import ReactiveNestedSampler
 
-    live, dims = points.shape
     logging.getLogger("ultranest").addHandler(logging.NullHandler())
     sampler = ReactiveNestedSampler([str(i) for i in range(dims)], log_like, vectorized=True)
     result = sampler.run(
@@ -46,6 +44,17 @@ def ultranest(log_like, points, values, rng):
     return result["logz"], result["logzerr"]
 
 
+def estimates(name, models, data):
+    """ln K and its error. The other samplers make one run from the whole prior, as they would on their own."""
+    if not (sampler := {"nautilus": nautilus, "ultranest": ultranest}.get(name)):
+        with bf.workers(2) as pool:
+            return bf.nested(*models, name, executor=pool).estimate(data)[:2]
+    (m0, m1), rng = models, np.random.default_rng(0)
+    dims = m1.priors.dims
+    value, error = np.transpose([sampler(partial(_on_cube, m1, row), dims, 25 * dims, rng) for row in data])
+    return value - [m0.log_likelihood(row, {}, 1)[0] for row in data], error
+
+
 def cpu_seconds():
     """Of this process and its finished workers."""
     return sum(os.times()[:4])
@@ -53,7 +62,6 @@ def cpu_seconds():
 
 def speed():
     models, sets, rows = cm21.models(), cm21.published_sets(), []
-    SAMPLERS.update(nautilus=nautilus, ultranest=ultranest)
     for name, module, count in [
         ("polychord", "pypolychord", 20),
         ("dynesty", "dynesty", 20),
@@ -63,9 +71,7 @@ def speed():
         if not find_spec(module):
             continue
         data, published, start = sets.data[:: 2000 // count], sets.polychord[:: 2000 // count], cpu_seconds()
-        # Workers know only the package's own samplers.
-        with bf.workers(2) if count == 20 else nullcontext() as pool:
-            value, error, _ = bf.nested(*models, name, executor=pool).estimate(data)
+        value, error = estimates(name, models, data)
         cost = {"sampler": name, "sets": count, "CPU s for each K": (cpu_seconds() - start) / count}
         marks = {
             "claimed error": rms(error),

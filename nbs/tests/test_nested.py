@@ -4,10 +4,13 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 from astropy import units
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from problems import X, rms, tilt_log_k, tilt_models
-from scipy import stats
+from scipy import special, stats
 
 import bayesfc as bf
+from bayesfc.evidence import nested_sampling
 
 pytestmark = pytest.mark.lowest
 M0, M1 = tilt_models()
@@ -61,6 +64,99 @@ def test_the_error_is_the_scatter_over_seeds(sampler, pair):
     pulls = [(value - np.log(exact)) / error for value, error, _ in runs]
     low, high = np.sqrt(stats.chi2(40).interval(0.999)) / 40**0.5
     assert low < rms(pulls) < high
+
+
+def on_unit(log_likelihood, prior=None):
+    """Two models whose K is the mean of this likelihood over the prior, by default uniform from 0 to 1."""
+    m1 = one_number(lambda data, mean: log_likelihood(mean), prior or bf.Uniform(0, 1))
+    return one_number(gaussian, 0.0), m1
+
+
+def steps(edges, heights):
+    """The models of a likelihood that is constant between edges, and their ln K."""
+    exact = special.logsumexp(heights, b=np.diff([0, *edges, 1]))
+    return *on_unit(lambda a: np.array(heights, float)[np.searchsorted(edges, a)]), exact
+
+
+def curve(log_likelihood):
+    grid = (np.arange(10**6) + 0.5) / 10**6
+    return *on_unit(log_likelihood), special.logsumexp(log_likelihood(grid)) - np.log(len(grid))
+
+
+def peak(a, centre, width):
+    return -(((a - centre) / width) ** 2) / 2
+
+
+def discrete(n):
+    exact = special.logsumexp(peak(np.arange(n), n // 3, 2)) - np.log(n)
+    return *on_unit(lambda a: peak(a, n // 3, 2), stats.randint(0, n)), exact
+
+
+PLATEAUS = {
+    "a switch": lambda: steps([0.98], [-5, 8]),
+    "a small raised part": lambda: steps([0.5, 0.5001], [0, 15, 0]),
+    "a small part that the data allow": lambda: steps([0.5, 0.5001], [-np.inf, 0, -np.inf]),
+    "a peak on a floor": lambda: curve(lambda a: np.maximum(peak(a, 0.5, 1e-5), -20)),
+    "a ledge": lambda: steps([0.3, 0.301, 0.30102], [-20, 0, 8, -20]),
+    "a flat top": lambda: curve(lambda a: np.minimum(peak(a, 0.5, 1e-4), -2)),
+    "a few values": lambda: discrete(5),
+    "many values": lambda: discrete(10_000),
+}
+
+
+@pytest.mark.parametrize("sampler", SAMPLERS)
+@pytest.mark.parametrize("kind", PLATEAUS)
+def test_a_plateau_is_integrated_within_the_error(sampler, kind):
+    m0, m1, exact = PLATEAUS[kind]()
+    value, error, _ = np.hstack([bf.nested(m0, m1, sampler, seed=seed).estimate([0.0]) for seed in range(4)])
+    assert rms((value - exact) / error) < np.sqrt(stats.chi2(4).ppf(0.999) / 4) and error.max() < 1
+
+
+@pytest.mark.parametrize("sampler", SAMPLERS)
+def test_a_flat_likelihood_is_exact(sampler):
+    value, error, _ = bf.nested(*on_unit(lambda a: np.full(len(a), -7.0)), sampler).estimate([0.0])
+    assert value[0] == -7 and error[0] == 0
+
+
+@settings(max_examples=10)
+@given(st.dictionaries(st.integers(1, 999), st.integers(-30, 30), min_size=1, max_size=6))
+def test_any_staircase_is_integrated(stairs):
+    m0, m1, exact = steps(np.array(sorted(stairs)) / 1000, [0, *stairs.values()])
+    value, error, _ = bf.nested(m0, m1).estimate([0.0])
+    assert abs(value[0] - exact) < 4 * error[0] + 1e-9 and error[0] < 0.3
+
+
+def test_a_narrow_peak_beside_a_broad_one_is_found():
+    m0, m1, exact = curve(lambda a: np.logaddexp(peak(a, 0.3, 0.05), 10 + peak(a, 0.8, 1e-4)))
+    assert max(abs(bf.nested(m0, m1, seed=seed)([0.0])[0] - exact) for seed in range(3)) < 1
+
+
+def scripted(monkeypatch, *found):
+    """Make the runs find these values of ln Z in turn. Gives a list that collects their sizes."""
+    values, sizes = iter(found), []
+
+    def run(model, data, sampler, live, rng):
+        sizes.append(live)
+        return nested_sampling._Run(value := next(values), 0.1, peak=2 * value)
+
+    monkeypatch.setattr(nested_sampling, "_run", run)
+    return sizes
+
+
+def test_runs_that_disagree_bring_more_live_points(monkeypatch):
+    sizes = scripted(monkeypatch, 1.0, 9.2, 9.1, 8.9)
+    assert bf.nested(NOISE, SHIFTED)([0.0]) + stats.norm.logpdf(0) == pytest.approx(9)
+    assert sizes == [50, 50, 200, 200]
+
+
+@pytest.mark.parametrize("found", [(1, 9, 9, 1, 1, 9), (1, 9, 1, 1, 1, 1)])
+def test_a_peak_that_only_some_runs_find_is_refused_or_widens_the_error(monkeypatch, tmp_path, found):
+    scripted(monkeypatch, *found)
+    estimator = bf.nested(NOISE, SHIFTED, cache=tmp_path)
+    value, error, _ = estimator.estimate([0.0], check=False)
+    assert all(abs(value + stats.norm.logpdf(0) - each) < error for each in found)
+    with pytest.raises(ValueError, match=r"800 live points.*9\.00 ± 0\.10.*Raise live_per_dim"):
+        estimator([0.0])  # from the cache, since the script has run out
 
 
 def test_data_that_no_parameter_allows_are_refused():
