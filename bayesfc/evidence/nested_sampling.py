@@ -57,7 +57,7 @@ def _first_draws(
     batch = math.ceil(np.clip(2**20 // data.size, 1, 1000) / model.priors.allowed_fraction)
     points, best = np.empty((0, model.priors.dims)), np.empty(0)
     batches, drawn, level = [], 0, IMPOSSIBLE
-    while drawn < (draws if 2 * len(best) > live else 5000 * live):
+    while drawn < (draws if 2 * len(np.unique(best)) > live else 5000 * live):
         cube = rng.random((batch, model.priors.dims))
         if len(cube := cube[model.priors.allowed(cube)]):
             batches.append(_on_cube(model, data, cube))

@@ -9,7 +9,7 @@ from common import HERE, main, write_table
 
 import bayesfc as bf
 
-SEEDS, NESTED_SECONDS = range(3), 120
+SEEDS, NESTED_SECONDS = range(3), 180
 
 
 def from_chapter(*names):

@@ -104,8 +104,12 @@ PLATEAUS = {
 }
 
 
-@pytest.mark.parametrize("sampler", SAMPLERS)
-@pytest.mark.parametrize("kind", PLATEAUS)
+# PolyChord takes minutes to find its own first points in a small part of the prior.
+@pytest.mark.parametrize(
+    ("sampler", "kind"),
+    [("dynesty", kind) for kind in PLATEAUS]
+    + [pytest.param("polychord", kind, marks=needs_polychord) for kind in ("a switch", "a flat top")],
+)
 def test_a_plateau_is_integrated_within_the_error(sampler, kind):
     m0, m1, exact = PLATEAUS[kind]()
     value, error, _ = np.hstack([bf.nested(m0, m1, sampler, seed=seed).estimate([0.0]) for seed in range(4)])
