@@ -279,7 +279,7 @@ class Nested(Estimator):
         self._job, self._executor, self.shape = job, executor, as_sources(*job.models)[0].shape
 
     def _estimate(self, rows: Array, check: bool) -> Estimate:
-        results = []
+        results: list[list[float]] = []
         with progress("nested sampling", len(rows), "data sets") as bar:
             for *result, doubt in ordered_map(self._job, np.asarray(rows, float), self._executor):
                 if check and doubt:
