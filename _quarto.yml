@@ -43,8 +43,14 @@ book:
         - 2_evidence/01_estimators.ipynb
         - 2_evidence/02_integration.ipynb
         - 2_evidence/03_nuisances.ipynb
-        - 2_evidence/04_references.ipynb
-        - 2_evidence/05_nested_sampling.ipynb
+        - 2_evidence/04_peaks.ipynb
+        - 2_evidence/05_importance.ipynb
+        - 2_evidence/06_templates.ipynb
+        - 2_evidence/07_search.ipynb
+        - 2_evidence/08_closed_forms.ipynb
+        - 2_evidence/09_evidences.ipynb
+        - 2_evidence/10_references.ipynb
+        - 2_evidence/11_nested_sampling.ipynb
     - part: "Forecasts"
       chapters:
         - 3_forecasts/01_conditions.ipynb

@@ -178,7 +178,9 @@ class Rehearsal:
         data = np.asarray(noise_of(model).sample(model.mean(params, len(self.truths)), params, rng))
         self.like = ways.likelihood(data, fitted=False)
         self.at_truths = ways.at_truths(self.like, self.truths)
-        self.most = min(1024, 2**17 // data[0].size)
+        self.most = (
+            16 if ways.search.banks else min(256, 2**16 // data[0].size)
+        )  # banks search better than draws
 
     def _tried(self, size: int) -> Array:
         return self.ways.by_library(self.like, np.arange(len(self.truths)), size, self.at_truths)
@@ -225,7 +227,7 @@ class Rehearsal:
             while (miss := self._shortfall(row, Effort(level, others))) > 0.5 and level < self.most:
                 level *= 4
             misses.append(miss if miss > 0.5 else 0)
-            if np.count_nonzero(misses) == 3:
+            if np.count_nonzero(misses) == 2 + len(misses) // 8:
                 break
         effort = (
             Effort(3 * level, self.truths[hardest] if len(hardest) > 8 else None) if level > 1 else Effort()
@@ -294,7 +296,7 @@ def posterior(model: Model, data: ArrayLike, seed: int = 0) -> WeightedSamples:
     if len(rows) != 1 or model.priors.dims == 0:
         raise ValueError("A posterior needs one data set, and a model with free parameters.")
     noise.check(rows)
-    evidence, tolerance = Evidence(Reduced(model), seed), 0.005 if rows.size <= WIDE else 0.02
+    evidence, tolerance = Evidence(Reduced(model), seed), 0.003 if rows.size <= WIDE else 0.01
     sample, error = evidence.searched(
         evidence.ways.likelihood(rows), 0, np.full(model.priors.dims, np.nan), tolerance
     )

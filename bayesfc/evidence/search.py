@@ -138,7 +138,7 @@ class Search:
         if not len(first := local_shapes(log_density, chart, starts)):
             return first, False
         peaks = _by_mass(climb(log_density, chart, first))
-        for _ in range(12):
+        for _ in range(12 if effort.level < 64 else 4):
             matches = self._matches(log_density, data, peaks, scores)
             new = local_shapes(
                 log_density, chart, np.vstack([self._guesses(log_density, peaks, effort, rng), *matches])
