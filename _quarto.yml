@@ -48,9 +48,11 @@ book:
         - 2_evidence/06_templates.ipynb
         - 2_evidence/07_search.ipynb
         - 2_evidence/08_closed_forms.ipynb
-        - 2_evidence/09_evidences.ipynb
-        - 2_evidence/10_references.ipynb
-        - 2_evidence/11_nested_sampling.ipynb
+        - 2_evidence/09_integrators.ipynb
+        - 2_evidence/10_rehearsals.ipynb
+        - 2_evidence/11_evidences.ipynb
+        - 2_evidence/12_references.ipynb
+        - 2_evidence/13_nested_sampling.ipynb
     - part: "Forecasts"
       chapters:
         - 3_forecasts/01_conditions.ipynb

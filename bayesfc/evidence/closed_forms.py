@@ -4,6 +4,7 @@
 __all__ = ['Reduced', 'reduced']
 
 # %% ../../nbs/2_evidence/08_closed_forms.ipynb #1e82cb8b
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from scipy import special
 from .._base.checks import Array
 from .integration import WIDE, in_blocks, sobol
 from .nuisances import WhitenedNuisance, has_one_fit, nuisance_of
-from ..models.composition import Model, Term, has_likelihood, noise_of
+from ..models.composition import Model, Noise, Term, has_likelihood, noise_of
 from ..models.joint_priors import PriorSet
 from ..models.noise import GaussianNoise
 from ..models.priors import Fixed, Gaussian, Uniform
@@ -43,7 +44,7 @@ def _linear_modes(term: Term, priors: PriorSet, channels: int) -> tuple[Array, A
 
 # %% ../../nbs/2_evidence/08_closed_forms.ipynb #67d0c871
 class _NoiseWithModes(GaussianNoise):
-    "Noise plus a unit normal multiple of each of a few modes, for whitening only."
+    "Noise plus a unit normal multiple of each of a few modes, for the likelihood only."
 
     def __init__(self, noise: GaussianNoise, modes: Array) -> None:
         self.root, self.shape, self.plain = noise.root, noise.shape, noise
@@ -55,8 +56,14 @@ class _NoiseWithModes(GaussianNoise):
         white = self.plain.whiten(data)
         return np.asarray(white - (white @ self.directions.T * (1 - 1 / self.widths)) @ self.directions)
 
-    def statistics(self, data: Array) -> None:
-        return None
+    def score(self, data: Array, signal: Array, params: Mapping[str, Array]) -> Array:
+        white = self.whiten(data - signal)
+        white -= (white @ self.directions.T * (1 - 1 / self.widths)) @ self.directions
+        return self.plain.score(
+            (white * self.root if self.root.ndim == 1 else white @ self.root.T).reshape(signal.shape),
+            0 * signal,
+            params,
+        )
 
 # %% ../../nbs/2_evidence/08_closed_forms.ipynb #335d0cb2
 class Reduced(NamedTuple):
@@ -67,7 +74,7 @@ class Reduced(NamedTuple):
     nuisance: WhitenedNuisance | None = None
 
 
-def _with_terms(model: Model, terms: list[Term], noise: GaussianNoise) -> Model:
+def _with_terms(model: Model, terms: list[Term], noise: Noise | None) -> Model:
     beliefs = {name: model.priors.beliefs[name] for term in terms for name in term.names}
     return Model(tuple(terms), replace(model.priors, beliefs=beliefs), noise)
 

@@ -16,6 +16,7 @@ from scipy import special
 
 from .._base.checks import Array
 from .integration import sobol
+from .nested_sampling import IMPOSSIBLE
 from .peaks import TURN, Chart, LogDensity, Peaks, climb, local_shapes
 
 # %% ../../nbs/2_evidence/05_importance.ipynb #1b8c667e
@@ -127,24 +128,25 @@ class Sample(NamedTuple):
     log_weights: Array
     tries: int
     log_witnesses: Array  # the weights of known posterior draws, which take no part in the sum
+    doubt: float = 0.0  # an error from elsewhere, for peaks that may have been missed
 
     @property
     def log_z(self) -> float:
-        return float(np.logaddexp.reduce(self.log_weights) - np.log(self.tries))
+        top = self.log_weights.max(initial=IMPOSSIBLE)
+        return float(top + np.log(np.exp(self.log_weights - top).sum() / self.tries or 1))
 
     @property
     def shares(self) -> Array:
-        weights = np.exp(self.log_weights - max(self.log_weights.max(), -1e300))
+        weights = np.exp(self.log_weights - self.log_weights.max(initial=IMPOSSIBLE))
         return np.asarray(weights / (weights.sum() or 1))
 
     @property
     def error(self) -> float:
         "The scatter of `log_z`, with the gap to the top of its bracket."
-        if (shares := self.shares).max() == 0:
-            return np.inf
-        top = self.log_weights.max() - np.log(shares.max())
-        gap = np.logaddexp.reduce(self.log_witnesses - top, initial=0)
-        return float(np.sqrt(max(shares @ shares - 1 / self.tries, 0) + gap**2))
+        if not (shares := self.shares).any():
+            return np.inf if len(shares) else 0.0
+        gap = np.logaddexp.reduce(self.log_witnesses - self.log_z - np.log(self.tries), initial=0)
+        return float(np.sqrt(max(shares @ shares - 1 / self.tries, 0) + gap**2 + self.doubt**2))
 
     def pooled(self, other: "Sample") -> "Sample":
         points, log_weights = (

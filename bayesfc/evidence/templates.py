@@ -81,9 +81,9 @@ class Bank:
         match = _signed(self.shapes @ score.astype(np.float32), self.off)
         top = np.flatnonzero(match >= min(0.65 * match.max(), match.max()))
         top = top[np.argsort(-match[top])[: 32 * most]]
-        alike, chosen, free = _unit(self.shapes[top]), [], np.ones(len(top), bool)
+        alike, chosen, free = _unit(self.shapes[top]), list[int](), np.ones(len(top), bool)
         while free.any() and len(chosen) < most:
-            chosen.append(first := free.argmax())
+            chosen.append(first := int(free.argmax()))
             free &= np.abs(alike @ alike[first]) < 0.7
             free[first] = False
         points = np.tile(best, (len(chosen), len(_LEVELS), 1))

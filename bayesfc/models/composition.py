@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, TypeVar, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -200,7 +200,11 @@ def has_likelihood(model: Any, kind: type[Noise] = Noise) -> bool:
     return isinstance(model, Model) and isinstance(model.noise, kind) and not model.simulators
 
 
-def noise_of(model: Any, kind: type[Kind] = Noise) -> Kind:  # type: ignore[assignment]
+@overload
+def noise_of(model: Any) -> Noise: ...
+@overload
+def noise_of(model: Any, kind: type[Kind]) -> Kind: ...
+def noise_of(model: Any, kind: type[Noise] = Noise) -> Noise:
     "The noise of a model that has a likelihood of the given kind."
     if not has_likelihood(model):
         raise ValueError(
