@@ -103,7 +103,7 @@ class Evidence:
     def improve(self, block: Block, result: Array, enough: Array) -> None:
         "Lower the errors in `result`, for the rows whose ln Z is not already above `enough`."
         for size in (size for size in self.rehearsal.sizes if size > self.ways.space.sizes[0]):
-            least = GOOD_ENOUGH if block.like.bound or size > 2**15 else GOOD_ENOUGH / 3
+            least = GOOD_ENOUGH if size > 2**15 else 0.06 if block.like.bound else 0.02
             # The largest library costs nearly as much as a search, so it is kept for errors that it can mend.
             most = 0.25 if size > 2**15 else np.inf
             if len(rows := np.flatnonzero((result[0] < enough) & (result[1] > least) & (result[1] < most))):
