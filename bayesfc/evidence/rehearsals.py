@@ -16,7 +16,7 @@ from .search import Effort
 from ..models.composition import noise_of
 
 # %% ../../nbs/2_evidence/10_rehearsals.ipynb #7ce74e3e
-GOOD_ENOUGH = 0.09  # the error at which a library's answer stands
+GOOD_ENOUGH = 0.06  # the error at which a library's answer stands
 
 
 def _shortfall(ways: Integrator, like: Likelihood, row: int, truth: Array, effort: Effort) -> float:

@@ -4,7 +4,7 @@
 __all__ = ['chart_of', 'swaps_of', 'mirror_images', 'Effort', 'Search']
 
 # %% ../../nbs/2_evidence/07_search.ipynb #7b937fc2
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
@@ -60,7 +60,7 @@ def mirror_images(cube: Array, swaps: Array, periodic: Array) -> Array:
     images = np.where(flips, 1 - swapped, swapped)[:, :, :, None] + turns
     return np.asarray(images % 1).reshape(-1, dims)
 
-# %% ../../nbs/2_evidence/07_search.ipynb #6e667b8f
+# %% ../../nbs/2_evidence/07_search.ipynb #e1b4c83b
 class Effort(NamedTuple):
     "How hard a look is."
 
@@ -76,6 +76,48 @@ def _redrawn(peaks: Peaks, chart: Chart, effort: Effort, rng: Generator) -> Arra
     return np.where(rng.random(chance.shape) < chance, fresh, chart.cube(peaks.centres[0]))
 
 
+def _guesses(
+    log_density: LogDensity, chart: Chart, swaps: Array, peaks: Peaks, effort: Effort, rng: Generator
+) -> Array:
+    "The most surprising of the redrawn points, and of the mirror images."
+    known = first_proposal(peaks, chart)
+
+    def surprising(cube: Array, least: float, count: int) -> Array:
+        heights = log_density(z := chart.point(cube))
+        z, heights = z[top := np.argsort(-heights)[:256]], heights[top]
+        weights = np.where(heights > least, heights - known.log_density(z), -np.inf)
+        return np.asarray(z[np.argsort(-weights)[: min(count, np.sum(weights > -np.inf))]])
+
+    leaders = chart.cube(peaks.centres[peaks.log_masses > peaks.log_masses[0] - 3])
+    swapped = leaders[:, swaps[1:]].reshape(-1, leaders.shape[1])
+    images = np.vstack([mirror_images(leaders[:1], swaps, chart.periodic), swapped])
+    redrawn = surprising(_redrawn(peaks, chart, effort, rng), -np.inf, int(2 * effort.level**0.5))
+    return np.vstack([redrawn, surprising(images, peaks.heights[0] - 8, 4 * len(swaps))])
+
+
+def _by_mass(peaks: Peaks) -> Peaks:
+    order = np.argsort(-peaks.log_masses)
+    return peaks[order[peaks.log_masses[order] >= peaks.log_masses.max() - 12]]
+
+
+def _likeliest(log_density: LogDensity, groups: Array) -> Array:
+    "The highest point of each group."
+    return np.asarray(groups[np.arange(len(groups)), on_points(log_density, groups).argmax(axis=1)])
+
+# %% ../../nbs/2_evidence/07_search.ipynb #bb39c971
+def _one_at_a_time(
+    log_density: LogDensity, chart: Chart, banks: Sequence[Bank], data: Array, best: Array
+) -> Peaks:
+    "A fit that begins with every signal off, so that two of them cannot share the work of one."
+    best = best.copy()
+    best[[bank.amplitude for bank in banks]] = [bank.off for bank in banks]
+    for bank in banks:
+        z = _likeliest(log_density, chart.point(bank.candidates(bank.score(data, best), best, 4)))
+        if len(peaks := climb(log_density, chart, local_shapes(log_density, chart, z))):
+            best = chart.cube(peaks.centres[peaks.heights.argmax()])
+    return peaks
+
+# %% ../../nbs/2_evidence/07_search.ipynb #1e5c6aff
 @dataclass(frozen=True)
 class Search:
     "What is known of where one model's peaks may lie."
@@ -101,24 +143,9 @@ class Search:
         "The pairs of signals that could stand in for each other."
         return [pair for pair in combinations(self.banks, 2) if can_exchange(*pair)]
 
-    def _guesses(self, log_density: LogDensity, peaks: Peaks, effort: Effort, rng: Generator) -> Array:
-        chart, known = self.chart, first_proposal(peaks, self.chart)
-
-        def surprising(cube: Array, least: float, count: int) -> Array:
-            heights = log_density(z := chart.point(cube))
-            z, heights = z[top := np.argsort(-heights)[:256]], heights[top]
-            weights = np.where(heights > least, heights - known.log_density(z), -np.inf)
-            return np.asarray(z[np.argsort(-weights)[: min(count, np.sum(weights > -np.inf))]])
-
-        leaders = chart.cube(peaks.centres[peaks.log_masses > peaks.log_masses[0] - 3])
-        swapped = leaders[:, self.swaps[1:]].reshape(-1, leaders.shape[1])
-        images = np.vstack([mirror_images(leaders[:1], self.swaps, chart.periodic), swapped])
-        redrawn = surprising(_redrawn(peaks, chart, effort, rng), -np.inf, int(2 * effort.level**0.5))
-        return np.vstack([redrawn, surprising(images, peaks.heights[0] - 8, 4 * len(self.swaps))])
-
     def _matches(
         self, log_density: LogDensity, data: Array, peaks: Peaks, scores: list[list[Array]]
-    ) -> Iterator[Array]:
+    ) -> list[Array]:
         "What the banks suggest. One that has been asked about the same score has nothing to add."
         best, offers = self.chart.cube(peaks.centres[0]), []
         for bank, asked in zip(self.banks, scores):
@@ -127,8 +154,7 @@ class Search:
                 asked.append(score)
                 offers.append(bank.candidates(score, best, 40))
         offers += [exchanged(*pair, self.chart.cube(peaks.centres[:3])) for pair in self.rivals]
-        for z in map(self.chart.point, offers):
-            yield z[np.arange(len(z)), on_points(log_density, z).argmax(axis=1)]
+        return [_likeliest(log_density, self.chart.point(offer)) for offer in offers]
 
     def peaks(
         self, log_density: LogDensity, data: Array, starts: Array, effort: Effort, rng: Generator
@@ -138,10 +164,15 @@ class Search:
         if not len(first := local_shapes(log_density, chart, starts)):
             return first, False
         peaks = _by_mass(climb(log_density, chart, first))
+        if self.rivals and effort.level > 1:
+            peaks += _one_at_a_time(log_density, chart, self.banks, data, chart.cube(peaks.centres[0]))
+            peaks = _by_mass(peaks[~peaks.repeats(chart)])
         for _ in range(12 if effort.level < 64 else 4):
             matches = self._matches(log_density, data, peaks, scores)
             new = local_shapes(
-                log_density, chart, np.vstack([self._guesses(log_density, peaks, effort, rng), *matches])
+                log_density,
+                chart,
+                np.vstack([_guesses(log_density, chart, self.swaps, peaks, effort, rng), *matches]),
             )
             before, peaks = peaks, _by_mass(climb(log_density, chart, peaks + new, known=len(peaks)))
             if peaks.log_mass < before.log_mass + 0.15:
@@ -158,8 +189,3 @@ class Search:
             wide = wide[~wide.repeats(self.chart)]
             q = extended(q, wide, np.full(len(wide), 0.3 / len(wide) / len(self.banks)))
         return q
-
-
-def _by_mass(peaks: Peaks) -> Peaks:
-    order = np.argsort(-peaks.log_masses)
-    return peaks[order[peaks.log_masses[order] >= peaks.log_masses.max() - 12]]
