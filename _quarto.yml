@@ -44,6 +44,7 @@ book:
         - 3_forecasts/02_tallies.ipynb
         - 3_forecasts/03_table.ipynb
         - 3_forecasts/04_plots.ipynb
+        - 3_forecasts/05_corrections.ipynb
     - part: "Networks"
       chapters:
         - 4_networks/01_losses.ipynb

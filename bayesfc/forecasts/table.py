@@ -21,8 +21,10 @@ from .._base.storage import PathLike, Saved, read_archive, write_archive
 from ..evidence.estimators import Estimate, estimate_draws
 from .conditions import as_condition, sigma
 from bayesfc.forecasts.tallies import (
+    UNSEEN,
     Binning,
     Probability,
+    Subsample,
     as_probability,
     binning,
     is_discrete,
@@ -37,7 +39,9 @@ from ..models.simulation import as_source, batches, pack_table, unseen
 from ..models.smoothing import effective_size
 
 # %% ../../nbs/3_forecasts/03_table.ipynb #0a634e5b
-def exceedance(log_k: Array, shared: Array, weights: Array, levels: ArrayLike | None) -> pd.DataFrame:
+def exceedance(
+    log_k: Array, shared: Array, weights: Array, levels: ArrayLike | None, some: Subsample | None = None
+) -> pd.DataFrame:
     "The chance that ln K exceeds each of some levels, from one pass over the rows."
     thresholds = np.unique(np.linspace(0, 20, 81) if levels is None else np.asarray(levels, float))
     place, up, down = (np.searchsorted(thresholds, log_k + sign * shared) for sign in (0, 1, -1))
@@ -45,14 +49,27 @@ def exceedance(log_k: Array, shared: Array, weights: Array, levels: ArrayLike | 
     def above(index: Array, weights: Array) -> Array:
         return np.bincount(index, weights, len(thresholds) + 1)[::-1].cumsum()[::-1][1:]
 
-    moved = np.abs(above(up, weights) - above(down, weights)) / 2
-    sums = weights.sum(), weights @ weights, above(place, weights), above(place, weights**2), moved
-    table = summarise(np.array(np.broadcast_arrays(*sums)))
+    share = 1 if some is None else some.chosen / some.chance  # the number of rows that each stands for
+    met, variance = [above(place, share * w) for w in (weights, weights**2)], 0 * thresholds
+    if some is not None:
+        guessed, costs = np.searchsorted(thresholds, some.guess), some.mistake_costs(weights)
+        met = [m + above(guessed, (1 - share) * w) for m, w in zip(met, (weights, weights**2))]
+        met = [np.sort(m)[::-1] for m in met]  # the true curve never rises, so sorting can only help
+        high, low = (above(end(place, guessed), some.chosen * costs) for end in (np.maximum, np.minimum))
+        variance = np.abs(high - low) + UNSEEN * costs.max()
+    moved = np.abs(above(up, share * weights) - above(down, share * weights)) / 2
+    table = summarise(np.array(np.broadcast_arrays(weights.sum(), weights @ weights, *met, moved, variance)))
     return table.set_index(pd.Index(thresholds, name="ln K threshold"))
 
 # %% ../../nbs/3_forecasts/03_table.ipynb #daacb1a3
 def binned_chances(
-    condition: Any, log_k: Array, shared: Array, weights: Array, axes: list[tuple[str, Binning]], least: int
+    condition: Any,
+    log_k: Array,
+    shared: Array,
+    weights: Array,
+    axes: list[tuple[str, Binning]],
+    least: int,
+    count: Callable[..., Array] = tally,
 ) -> pd.DataFrame:
     "The chance of `condition` in each cell of a grid that has `least` effective rows or more."
     if len(axes) not in (1, 2):
@@ -61,7 +78,7 @@ def binned_chances(
     condition, cells = as_condition(condition), pd.MultiIndex.from_product(centres, names=names)
     index = np.ravel_multi_index(indices, tuple(map(len, centres)), mode="clip")
     inside = np.all([each >= 0 for each in indices], axis=0)
-    table = summarise(tally(condition, log_k, shared, weights * inside, index, len(cells)))
+    table = summarise(count(condition, log_k, shared, weights * inside, index, len(cells)))
     table.loc[table["count"] < least - 1e-6, table.columns != "count"] = np.nan
     table.attrs["condition"] = condition.label
     return table.set_index(cells if len(axes) == 2 else cells.get_level_values(0))
@@ -81,7 +98,8 @@ def _importance(met: Array, params: pd.DataFrame, weights: Array) -> pd.DataFram
     for _, values in params.items():
         index = _deciles(values.to_numpy(), weights)
         mass, hits = np.bincount(index, weights), np.bincount(index, weights * met)
-        chance, overall = hits[mass > 0] / mass[mass > 0], hits.sum() / mass.sum()
+        chance = np.clip(hits[mass > 0] / mass[mass > 0], 0, 1)  # corrected outcomes can overshoot
+        overall = np.average(chance, weights=mass[mass > 0])
         variance = np.average((chance - overall) ** 2, weights=mass[mass > 0])
         rows.append([variance / max(overall * (1 - overall), 1e-12), chance.min(), chance.max()])
     table = pd.DataFrame(rows, index=list(params), columns=["explained", "lowest", "highest"])
@@ -166,6 +184,7 @@ class Forecast(Saved):
     _params: pd.DataFrame
     priors: Mapping[str, Prior] = field(default_factory=dict)  # of the true skies, where they are known
     note: str = ""  # a warning that is shown wherever the forecast is
+    subsample: Subsample | None = None  # the rows whose ln K is exact, if the others' is a guess
 
     def __post_init__(self) -> None:
         for name in ("log_k", "log_k_error", "shared_error", "weights"):
@@ -185,19 +204,25 @@ class Forecast(Saved):
         "The number of equally weighted rows that would be as informative."
         return float(effective_size(self.weights))
 
+    @property
+    def _tally(self) -> Callable[..., Array]:
+        return self.subsample.tally if self.subsample else tally
+
     def to_frame(self) -> pd.DataFrame:
-        "The parameters beside `log_k`, `log_k_error` and `weight`."
+        "The parameters beside `log_k`, `log_k_error` and `weight`, and any subsample."
         own = {"log_k": self.log_k, "log_k_error": self.log_k_error, "weight": self.weights}
+        if some := self.subsample:
+            own |= {"log_k_guess": some.guess, "integrated": some.chosen, "inclusion": some.chance}
         return self._params.join(pd.DataFrame(own), lsuffix="_parameter")
 
     def probability(self, condition: Any) -> Probability:
         "The chance that `condition` is met."
         condition = as_condition(condition)
-        return as_probability(tally(condition, self.log_k, self.shared_error, self.weights), condition)
+        return as_probability(self._tally(condition, self.log_k, self.shared_error, self.weights), condition)
 
     def curve(self, thresholds: ArrayLike | None = None) -> pd.DataFrame:
         "The chance that ln K exceeds each threshold."
-        return exceedance(self.log_k, self.shared_error, self.weights, thresholds)
+        return exceedance(self.log_k, self.shared_error, self.weights, thresholds, self.subsample)
 
     def bins(self, name: str, bins: int | Array = 30, limits: tuple[float, float] | None = None) -> Binning:
         "The bins that suit one parameter."
@@ -214,11 +239,15 @@ class Forecast(Saved):
     ) -> pd.DataFrame:
         "The chance in each bin of the named parameters, with its 95% interval."
         axes = [(name, self.bins(name, bins, (limits or {}).get(name))) for name in names]
-        return binned_chances(condition, self.log_k, self.shared_error, self.weights, axes, min_count)
+        return binned_chances(
+            condition, self.log_k, self.shared_error, self.weights, axes, min_count, self._tally
+        )
 
     def importance(self, condition: Any) -> pd.DataFrame:
         "Parameters ranked by the share of the outcome's variance that they explain, with the range over their deciles."
-        return _importance(as_condition(condition)(self.log_k), self._params, self.weights)
+        condition = as_condition(condition)
+        met = self.subsample.outcomes(condition, self.log_k) if self.subsample else condition(self.log_k)
+        return _importance(met, self._params, self.weights)
 
     def derive(self, /, **functions: Callable[..., ArrayLike]) -> "Forecast":
         "Add parameters that are functions of the others, such as `area=lambda amp, width: amp * width`."
@@ -249,7 +278,8 @@ class Forecast(Saved):
 
     def __repr__(self) -> str:
         size = f"Forecast of {len(self):,} draws (effective sample size {self.effective_size:,.0f})"
-        lines = [self.note, f"{size} over {', '.join(self._params) or 'no parameters'}"]
+        exact = f", with {self.subsample.chosen.sum():,} integrated" if self.subsample else ""
+        lines = [self.note, f"{size} over {', '.join(self._params) or 'no parameters'}{exact}"]
         return "\n".join([*filter(None, lines), *(f"  {self.probability(sigma(s))}" for s in (2, 3, 5))])
 
     def _repr_html_(self) -> str:

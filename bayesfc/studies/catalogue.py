@@ -54,7 +54,7 @@ n = 100_000  # draws of each model; more are more accurate
 n = 50_000
 
 [forecast]
-n = 200_000
+error = 0.001  # of each chance, where the models have a likelihood; otherwise give n, the number of draws
 sigma = [2, 3, 5]
 
 # To see how the chance depends on an argument of the factory:
@@ -64,7 +64,7 @@ sigma = [2, 3, 5]
 """
 
 # %% ../../nbs/8_studies/05_catalogue.ipynb #eab9f9e5
-def _paper(title: str, arguments: str, training: str) -> str:
+def _paper(title: str, arguments: str, training: str, forecast: str = "") -> str:
     return f"""format = 1
 title = "{title}"
 description = "A REACH-like radiometer, redshifts 7.5 to 28 in 1 MHz channels, with globalemu and the priors of Table 1."
@@ -83,7 +83,7 @@ arguments = {{ {arguments} }}  # noise in K
 
 [forecast]
 n = 1_000_000
-sigma = [2, 3, 5]
+sigma = [2, 3, 5]{forecast}
 
 [plot]
 parameters = ["f_star", "f_x", "tau"]
@@ -104,9 +104,6 @@ arguments = { noise = 0.079, signal = "trough" }  # noise in K
 [training]
 n = 200_000
 
-[forecast]
-n = 300_000
-
 [plot]
 labels = { depth = "depth (K)", centre = "centre (MHz)", width = "width (MHz)" }
 """
@@ -118,6 +115,7 @@ BUILT_IN = {
         "The global 21-cm signal at 79 mK, with the paper's network",
         "noise = 0.079",
         'n = 2_000_000\nrecipe = "paper"',
+        "\ncorrect = false  # the network's own chances, as in the paper",
     ),
     "paper-foregrounds": _paper(
         "The global 21-cm signal at 15 mK, under foregrounds",

@@ -64,9 +64,9 @@ def _run(options: argparse.Namespace) -> int:
     print(*filter(None, [study.title, study.description]), sep="\n", flush=True)
     with _executor(options) as executor:
         record = run_study(study, folder, out, overwrite=options.overwrite, executor=executor)
-    print(answer_text([*record.probability.values()], record.validation.verdict, record.validation.reasons))
+    print(answer_text([*record.probability.values()], record.verdict, record.reasons))
     print(*(s.finding for s in record.sweeps if s.finding), f"Report: {Path(out, 'report.html')}", sep="\n")
-    return 0 if record.validation.passed else NOT_PASSED
+    return 0 if record.verdict == "passed" else NOT_PASSED
 
 # %% ../../nbs/8_studies/12_cli.ipynb #b7b55355
 def _as_options(message: str) -> str:
@@ -109,7 +109,7 @@ def _parser() -> argparse.ArgumentParser:
     new = commands.add_parser("new", help="write a study to edit")
     new.add_argument("name", help="the folder to write it in")
     new.add_argument("--from", dest="start_from", choices=BUILT_IN, help="start from a built-in study")
-    run = commands.add_parser("run", help="train, validate and forecast")
+    run = commands.add_parser("run", help="train, forecast and validate")
     run.add_argument("study", help=f"a study's file or folder, or one of: {', '.join(BUILT_IN)}")
     run.add_argument("--out", metavar="DIR", help="where to write the results (default: results/NAME)")
     run.add_argument(
@@ -118,8 +118,8 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--seed", type=int, help="short for --set seed=N")
     run.add_argument("--overwrite", action="store_true", help="replace a finished result")
     where = run.add_mutually_exclusive_group()
-    where.add_argument("--workers", type=int, default=1, metavar="N", help="simulate in N local processes")
-    where.add_argument("--scheduler", metavar="ADDRESS", help="simulate on a Dask cluster")
+    where.add_argument("--workers", type=int, default=1, metavar="N", help="work in N local processes")
+    where.add_argument("--scheduler", metavar="ADDRESS", help="work on a Dask cluster")
     evaluate = commands.add_parser("evaluate", help="ln K of observed data, with a finished study's network")
     evaluate.add_argument("dir", help="the results of a run")
     evaluate.add_argument("file", help=".npy, .npz, HDF5, Parquet or delimited text")

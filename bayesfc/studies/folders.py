@@ -65,7 +65,7 @@ def reserved(out: Path, overwrite: bool, key: str | None = None) -> Iterator[boo
 def publish(job: Job, result: Result, out: Path, sweeps: Sequence[Sweep] = (), **origin: str) -> None:
     "Write a run's outputs to `out`, which must be reserved."
     shutil.rmtree(draft := out / WORK / "draft", ignore_errors=True)
-    result.estimator.save(draft / "network.npz")
+    cast(Network, result.estimator).save(draft / "network.npz")
     result.forecast.save(draft / "forecast.npz")
     figures = save_figures(result, sweeps, job.settings, draft)
     record = record_of(job, result, sweeps).model_copy(update={"figures": figures, **origin})

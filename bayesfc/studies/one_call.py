@@ -24,13 +24,13 @@ def run(
     out: PathLike | None = None,  # a folder for the report, the figures and the saved results
     overwrite: bool = False,  # replace a finished result there
     summary: Callable[[Array], Any] | None = None,  # your own function of a batch of data
-    executor: Executor | None = None,  # where to simulate
+    executor: Executor | None = None,  # where to simulate and integrate
     **settings: Any,  # a study file's keys, such as title="..." or forecast={"n": 1e6, "sigma": [3, 5]}
 ) -> Result:
-    "Train a network, validate it, and forecast the chance that M1 is detected if it is true."
+    "Forecast the chance that M1 is detected if it is true, by a reference, a validated network or both."
     # These bring in pydantic, which would slow every import of bayesfc.
     from bayesfc.studies.folders import publish, reserved
-    from bayesfc.studies.runs import Job, result_of
+    from bayesfc.studies.runs import Job, result_of, result_without_network
     from bayesfc.studies.settings import Settings
 
     training = {"n": n, **settings.pop("training", {})}
@@ -39,6 +39,9 @@ def run(
     checked = Settings.checked({**settings, "seed": seed, "training": training}, "bf.run")
     job = Job(checked, as_sources(m0, m1), summary, executor)
     if out is None:
+        wants_network = summary is not None or training != {"n": None}
+        if job.corrector and job.corrector.has_rough and not wants_network:
+            return result_without_network(job, job.corrector)
         return result_of(job)
     with reserved(folder := Path(out).resolve(), overwrite):
         publish(job, result := result_of(job), folder)

@@ -33,8 +33,9 @@ def save_figures(result: Result, sweeps: Sequence[Sweep], settings: Settings, fo
         figures[f"sweep-{number}"] = sweep.plot().figure, caption
     caption = "Coverage in probability and in ln K, false alarms, and any reference."
     figures["validation"] = result.validation.plot()[0].figure, caption
+    of_network = "" if result.validation.passed else f"The network's validation: {result.validation.verdict}."
     for name, (figure, _) in figures.items():
-        stamp(figure, fc.note)
+        stamp(figure, fc.note or (of_network if name == "validation" else ""))
         for suffix in ("png", "pdf"):
             figure.savefig(folder / f"{name}.{suffix}", dpi=150)
         plt.close(figure)
@@ -61,11 +62,12 @@ _ANSWER = """
 <td>{{ p.monte_carlo | percent }}<td>{{ p.estimator | percent }}<td>{{ p.status }}
 {% endfor %}</table>
 <p><small>Errors are one standard error. "Extrapolated" means that no check could reach that threshold.</small></p>
+{% if correction and reasons %}<ul>{% for reason in reasons %}<li>{{ reason }}{% endfor %}</ul>{% endif %}
 {% for name, caption in figures.items() %}
 <figure><img src="data:image/png;base64,{{ images[name] }}" alt="{{ caption }}">
 <figcaption>{{ caption }}</figcaption></figure>{% endfor %}
 {% for sweep in sweeps if sweep.finding %}<p>{{ sweep.finding }}</p>{% endfor %}
-<h2>Validation {{ validation.verdict }}</h2>
+<h2>Validation {{ "of the network: " if correction }}{{ validation.verdict }}</h2>
 {% if validation.verdict == "inconclusive" %}<p>No check failed, but:</p>
 <ul>{% for reason in validation.reasons %}<li>{{ reason }}{% endfor %}</ul>{% endif %}
 <table>{% for name, check in validation.checks.items() %}
@@ -89,7 +91,14 @@ sharpness{{ ", and a comparison with direct integration" if validation.reference
 {% if validation.verdict == "inconclusive" %}Those tests were inconclusive, so it may have missed evidence.{% endif %}
 Each probability is the fraction of
 {{ draws.forecast | count }} further data sets, drawn from M1 with its parameters and noise,
-whose K exceeds the threshold.</p>
+whose K exceeds the threshold.
+{% if correction and correction.integrated == draws.forecast %}For these, K was found by direct integration.
+{% elif correction %}That fraction was corrected by two-phase sampling. K was first guessed by {{ correction.guess }}, and
+then found by direct integration for {{ correction.integrated | count }} of the data sets, chosen with known
+probabilities and mostly near the thresholds. Each difference in verdict was weighted by the inverse of its
+probability, so the result does not rest on the guess, and its error includes this sampling.{% endif %}
+{% if correction and correction.budget_ran_out %}The work was cut short by its budget of
+{{ "%g" | format(study.forecast.seconds) }} seconds.{% endif %}</p>
 <h2>Citations</h2>
 <ul><li>Gessey-Jones &amp; Handley 2024, Fully Bayesian Forecasts with Evidence Networks,
 Phys. Rev. D 109, 123541, arXiv:2309.06942.

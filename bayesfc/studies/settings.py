@@ -17,6 +17,7 @@ from pydantic import BaseModel, Field, NonNegativeInt, PositiveFloat, PositiveIn
 
 from .._base.checks import require_known
 from ..forecasts.conditions import Condition, log_k_above, sigma
+from ..forecasts.corrections import Budget
 from ..models.priors import as_prior
 from ..models.simulation import Stored
 from .catalogue import BUILT_IN
@@ -90,6 +91,9 @@ class Forecasting(Section, frozen=True):
     sigma: list[PositiveFloat] = [2.0, 3.0, 5.0]
     log_k: list[float] = []
     convention: Literal["odds", "sellke"] = "odds"
+    correct: StrictBool = True
+    error: Annotated[float, Field(ge=1e-6, le=0.1)] = Budget.error
+    seconds: PositiveFloat = Budget.seconds
 
     @pydantic.field_validator("sigma", "log_k", mode="before")
     @classmethod

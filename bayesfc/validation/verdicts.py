@@ -116,7 +116,8 @@ class Validation(Saved):
     @cached_property
     def table(self) -> pd.DataFrame:
         "Each check, whether it passed, and what it found."
-        rows = coverage_findings(self.coverage) | {"sharpness": sharpness_finding(self.challenges)}
+        rows = coverage_findings(self.coverage)
+        rows |= {"sharpness": sharpness_finding(self.challenges)} if self.challenges else {}
         rows |= reference_findings(self.comparison) if self.comparison else {}
         return pd.DataFrame.from_dict(rows, orient="index", columns=["passed", "finding"])
 
@@ -146,7 +147,8 @@ class Validation(Saved):
     def status_of(self, condition: Condition) -> str:
         "What any condition rests on."
         against = self.comparison.verdict(condition) if self.comparison else {}
-        if not self.table["passed"].iloc[:4].all() or against.get("failed"):
+        from_draws = ~self.table.index.str.startswith("reference")
+        if not self.table["passed"][from_draws].all() or against.get("failed"):
             return "failed"
         if against.get("confirmed") and against["near"] >= ENOUGH:
             return "verified by a reference"
