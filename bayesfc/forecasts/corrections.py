@@ -161,7 +161,7 @@ def integrated(reference: Any, loads: Iterable[Draws], seconds: float, executor:
 # %% ../../nbs/3_forecasts/05_corrections.ipynb #8050b19a
 def _shared(found: Array) -> Array:
     value, error, shared = found
-    return np.where((error > 0.5) & (np.abs(value) < DECISIVE), error, shared)
+    return np.asarray(np.where((error > 0.5) & (np.abs(value) < DECISIVE), error, shared))
 
 
 def _precise(some: Subsample, found: Array, condition: Condition) -> bool:
@@ -186,7 +186,7 @@ def _errors(some: Subsample, found: Array) -> Array:
     "The error of each ln K. That of a guess is the RMS among the 25 integrated rows nearest in value."
     misses = pd.Series((found[0] - some.guess)[some.chosen] ** 2, some.guess[some.chosen]).sort_index()
     scatter = np.sqrt(misses.rolling(25, center=True, min_periods=1).mean().clip(lower=0))
-    return np.where(some.chosen, found[1], np.interp(some.guess, scatter.index, scatter))
+    return np.asarray(np.where(some.chosen, found[1], np.interp(some.guess, scatter.index, scatter)))
 
 # %% ../../nbs/3_forecasts/05_corrections.ipynb #f88914fa
 @dataclass(frozen=True)

@@ -69,7 +69,13 @@ def test_a_run_writes_the_right_answer_and_every_output(finished):
     answer = results(finished)["probability"]["3 sigma"]
     assert (
         abs(answer["value"] - tilt_chance(5.912)) < 3 * answer["error"]
-        and answer["status"] == "verified by a reference"
+        and answer["status"] == "corrected by the reference"
+    )
+    found = results(finished)
+    assert found["validation"]["status"][answer["condition"]] == "verified by a reference"
+    assert found["verdict"] == "passed" and not found["correction"]["budget_ran_out"]
+    assert (
+        f"integration for {found['correction']['integrated']:,} of" in (finished / "report.html").read_text()
     )
     assert bf.load(finished / "forecast.npz").probability(bf.sigma(3)).value == answer["value"]
     for figure in ("triangle", "curve", "validation"):
@@ -120,7 +126,7 @@ def test_a_killed_run_resumes_on_workers_to_the_same_result(finished, tmp_path):
         process.kill()
     assert not (out / "results.json").exists()
     done = subprocess.run([*command, "--workers", "2"], capture_output=True, text=True, check=True)
-    assert done.stderr.splitlines() == ["... train (already done)", "... validate", "... forecast"]
+    assert done.stderr.splitlines() == ["... train (already done)", "... forecast", "... validate"]
     assert results(out)["probability"] == results(finished)["probability"]
 
 
@@ -139,19 +145,8 @@ def test_a_dask_scheduler_and_a_sweep(finished, tmp_path):
 
 def test_failed_validation_marks_every_output_and_exits_with_3(tmp_path, capsys):
     out = tmp_path / "out"
-    assert (
-        main(
-            [
-                "run",
-                write_study(tmp_path),
-                "--out",
-                str(out),
-                "--set",
-                "training.summary=models.py:first_half",
-            ]
-        )
-        == 3
-    )
+    settings = ["--set=training.summary=models.py:first_half", "--set=forecast.correct=false"]
+    assert main(["run", write_study(tmp_path), "--out", str(out), *settings]) == 3
     texts = [
         capsys.readouterr().out,
         results(out)["note"],
@@ -164,6 +159,20 @@ def test_failed_validation_marks_every_output_and_exits_with_3(tmp_path, capsys)
         main(["evaluate", str(out), str(tmp_path / "seen.npy")]) == 3
         and "VALIDATION FAILED" in capsys.readouterr().err
     )
+
+
+def test_a_poor_network_is_corrected_and_keeps_its_own_warning(tmp_path, capsys):
+    out, settings = tmp_path / "out", ["training.summary=models.py:first_half", "validation.n=2000"]
+    assert main(["run", write_study(tmp_path), "--out", str(out), *(f"--set={s}" for s in settings)]) == 0
+    found, answer = results(out), results(out)["probability"]["5 sigma"]
+    assert abs(answer["value"] - tilt_chance(14.372)) < 3 * answer["error"] < 0.007
+    assert (found["verdict"], found["validation"]["verdict"]) == ("passed", "failed")
+    assert found["note"] == bf.load(out / "forecast.npz").note == ""
+    for text in (capsys.readouterr().out, (out / "report.html").read_text()):
+        assert "The network did not pass" in text and "VALIDATION FAILED" not in text
+    np.save(tmp_path / "seen.npy", bf.simulate(tilt_models()[0], 1).data)
+    assert main(["evaluate", str(out), str(tmp_path / "seen.npy")]) == 3
+    assert "VALIDATION FAILED" in capsys.readouterr().err
 
 
 def test_a_study_of_stored_draws(tmp_path):
@@ -183,6 +192,8 @@ def test_a_study_of_stored_draws(tmp_path):
         ("forcast.n=5", "Unknown key 'forcast'. Did you mean 'forecast'?"),
         ("training.n=lots", "training.n: Input should be a whole number"),
         ("forecast.n=1e12", "above the limit"),
+        ("forecast.error=0", "forecast.error"),
+        ("forecast.seconds=-1", "forecast.seconds"),
         ("models.arguments.nois=1", "Did you mean 'noise'?"),
         ("models.arguments.noise=-1", "models.py, line 11: sigma must be positive"),
         ("models.factory=missing.py:models", "Loading missing.py failed"),

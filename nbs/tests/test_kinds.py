@@ -71,7 +71,9 @@ def test_a_likelihood_model_takes_new_priors_and_can_be_added_to():
 
 def test_run_gives_the_exact_chance_and_what_the_three_calls_give(tmp_path, capsys):
     m0, m1 = tilt_models()
-    result = bf.run(m0, m1, 20_000, 4, out=tmp_path, title="<i>", **SMALL)
+    result = bf.run(
+        m0, m1, 20_000, 4, out=tmp_path, title="<i>", **SMALL | {"forecast": {"n": 20_000, "correct": False}}
+    )
     answer = result.probability(bf.sigma(3))
     assert (
         abs(answer.value - tilt_chance(5.912)) < 3 * answer.error
@@ -128,7 +130,8 @@ def models():
 def test_a_study_may_bring_its_own_learner(tmp_path):
     (tmp_path / "models.py").write_text(OWN_LEARNER)
     (tmp_path / "study.toml").write_text(
-        'models.factory = "models.py:models"\ntraining = {n = 20000, recipe = "shift"}\nvalidation.n = 3000'
+        'models.factory = "models.py:models"\ntraining = {n = 20000, recipe = "shift"}\nvalidation.n = 3000\n'
+        "forecast.error = 0.003"
     )
     assert main(["run", str(tmp_path), "--out", str(tmp_path / "out")]) == 0
     found = json.loads((tmp_path / "out" / "results.json").read_text())["probability"]["3 sigma"]
