@@ -596,6 +596,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
             'bayesfc.forecasts.plots': { 'bayesfc.forecasts.plots._draw_steps': ( '3_forecasts/plots.html#_draw_steps',
                                                                                   'bayesfc/forecasts/plots.py'),
                                          'bayesfc.forecasts.plots._edges': ('3_forecasts/plots.html#_edges', 'bayesfc/forecasts/plots.py'),
+                                         'bayesfc.forecasts.plots._grid': ('3_forecasts/plots.html#_grid', 'bayesfc/forecasts/plots.py'),
                                          'bayesfc.forecasts.plots._scale': ('3_forecasts/plots.html#_scale', 'bayesfc/forecasts/plots.py'),
                                          'bayesfc.forecasts.plots._worth_showing': ( '3_forecasts/plots.html#_worth_showing',
                                                                                      'bayesfc/forecasts/plots.py'),

@@ -6,6 +6,7 @@ __all__ = ['BLUE', 'ORANGE', 'GREEN', 'GREY', 'new_axes', 'stamp', 'plain', 'axi
 
 # %% ../../nbs/3_forecasts/04_plots.ipynb #1dd872fb
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -84,6 +85,23 @@ def _draw_steps(ax: Any, table: pd.DataFrame, axis: Binning, total: float) -> No
     ax.add_line(Line2D(edges[[0, -1]], [total, total], color=GREY, ls="--", lw=1))
     ax.set_ylim(0, 1.02)
 
+# %% ../../nbs/3_forecasts/04_plots.ipynb #2a0fc19b
+def _grid(fc: Forecast, condition: Any, scales: Mapping[str, Binning], **layout: Any) -> Array:
+    "The chance in each cell of a grid of two parameters."
+    from scipy.ndimage import gaussian_filter
+
+    def cells(table: Forecast) -> Array:
+        found = table.conditional(condition, *scales, **layout)[["probability", "count"]].to_numpy()
+        return found.T.reshape(2, *(len(axis.centres) for axis in scales.values()))
+
+    chance, count = cells(fc)
+    if fc.subsample is None:
+        return np.asarray(chance)
+    guessed, _ = cells(replace(fc, subsample=None))
+    widths = [0 if axis.edges is None else len(axis.centres) / 15 for axis in scales.values()]
+    shift, mass = (gaussian_filter(count * np.nan_to_num(part), widths) for part in (chance - guessed, 1))
+    return np.asarray(np.clip(guessed + shift / np.maximum(mass, 1e-12), 0, 1))
+
 # %% ../../nbs/3_forecasts/04_plots.ipynb #c45d131f
 def _worth_showing(fc: Forecast, condition: Any) -> list[str]:
     params, ranked = fc.params, fc.importance(condition).index
@@ -117,8 +135,8 @@ def plot_triangle(
     colours = ScalarMappable(Normalize(0, 100), "viridis")
     for row, y in enumerate(names):
         for x in names[:row]:
-            grid = 100 * fc.conditional(condition, y, x, bins=bins, limits=limits)["probability"].to_numpy()
-            cells = _edges(scales[x]), _edges(scales[y]), grid.reshape(len(scales[y].centres), -1)
+            grid = _grid(fc, condition, {y: scales[y], x: scales[x]}, bins=bins, limits=limits)
+            cells = _edges(scales[x]), _edges(scales[y]), 100 * grid
             axes.loc[y, x].pcolormesh(*cells, norm=colours.norm, cmap=colours.cmap, rasterized=True)
         twin = axes.loc[y, y].twin
         _draw_steps(twin, fc.conditional(condition, y, bins=bins, limits=limits), scales[y], total.value)

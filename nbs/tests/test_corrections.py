@@ -90,6 +90,13 @@ def test_every_query_is_corrected(fc):
         assert level(frame["log_k"]).mean() == pytest.approx(fc.probability(level).value, abs=0.001)
 
 
+def test_the_triangle_is_corrected(fc):
+    _, axes = bf.plot_triangle(fc, bf.sigma(3), ["side", "luck"], bins=15)
+    cells = axes.loc["luck", "side"].collections[0].get_array().reshape(15, 15) / 100
+    guessed = bf.sigma(3)(fc.log_k)[fc.params["side"] > 0.8].mean()
+    assert np.abs(cells.mean(axis=0) - chance(5.912)).max() < 0.04 < guessed - chance(5.912)
+
+
 def test_the_curve_is_the_probability_at_each_threshold(fc):
     uneven = fc.reweight(lambda luck: 1 + luck)
     for threshold, row in uneven.curve([0, 3, 10, 20]).iterrows():
@@ -140,7 +147,7 @@ def test_when_time_runs_out_the_result_says_so(ticking, seconds, verdict):
 
 def test_a_slow_simulator_makes_fewer_draws(ticking):
     fc = corrected(seconds=2, error=0.002, fewest=20_000)
-    assert 20_000 <= len(fc) < 25_000 and fc.subsample.out_of_time
+    assert 20_000 <= len(fc) < Budget(error=0.002).draws / 4 and fc.subsample.out_of_time
 
 
 def test_integrals_that_did_not_converge_leave_it_inconclusive():
