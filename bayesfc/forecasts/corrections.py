@@ -256,8 +256,9 @@ def corrected_forecast(
     left, first = budget.seconds - (monotonic() - start), first[: pilot.shape[1]]
     tried = {name: _guessed(g, skies.loads(first), planned, math.inf)[0] for name, g in guesses.items()}
     name, start = best_guess(tried, pilot[0], conditions), monotonic()
-    raw, params = _guessed(guesses[name], skies, budget.n or max(budget.fewest, planned), budget.seconds / 2)
-    left -= min(monotonic() - start, budget.seconds / 2)
+    allowed = budget.seconds / (2 if len(first) == planned else 16)
+    raw, params = _guessed(guesses[name], skies, budget.n or max(budget.fewest, planned), allowed)
+    left -= min(monotonic() - start, allowed)
     thresholds = [c.threshold for c in conditions if c.threshold is not None]
     plan = Plan.of(raw, pilot[0], thresholds) if len(raw) > 1 else Plan(raw, np.zeros(1), 1)
     some, found = _worked(reference, skies, plan, pilot, conditions, replace(budget, seconds=left))

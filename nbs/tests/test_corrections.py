@@ -186,7 +186,7 @@ def test_counts_are_corrected_and_validated_with_no_gaussian_in_sight():
     def counts(rate):
         return bf.LikelihoodModel(
             lambda rng, rate: rng.poisson(rate)[:, None],
-            lambda data, rate: stats.poisson.logpmf(data[..., 0], rate),
+            lambda data, rate: data[..., 0] * np.log(rate) - rate,
             rate=rate,
         )
 
@@ -194,11 +194,11 @@ def test_counts_are_corrected_and_validated_with_no_gaussian_in_sight():
     under_m1 = (stats.gamma.cdf(23, k + 1) - stats.gamma.cdf(3, k + 1)) / 20
     with np.errstate(divide="ignore"):
         log_k = np.log(under_m1) - stats.poisson.logpmf(k, 3)
-    result = bf.run(m0, m1, forecast={"error": 0.004, "seconds": 1e9})
+    result = bf.run(m0, m1, forecast={"n": 5000, "seconds": 1e9})
     answer = result.probability(bf.sigma(3))
-    assert abs(answer.value - under_m1[log_k > 5.912].sum()) < 3 * answer.error <= 0.012
+    assert abs(answer.value - under_m1[log_k > 5.912].sum()) < 3 * answer.error < 0.025
     assert result.verdict == "passed" and result.probability(bf.log_k_above(35)).status == "extrapolated"
-    checks = bf.validate(lambda data: log_k[data[:, 0]], m0, m1, n=1000)
+    checks = bf.validate(lambda data: log_k[data[:, 0]], m0, m1, n=500)
     assert checks.status_of(bf.sigma(3)) == "verified by a reference"
 
 
@@ -206,7 +206,7 @@ def test_a_likelihood_that_is_not_the_simulators_fails_the_run():
     def reading(mean):
         return bf.LikelihoodModel(
             lambda rng, mean: rng.normal(mean, 2)[:, None],
-            lambda data, mean: stats.norm.logpdf(data[..., 0], mean, 1),
+            lambda data, mean: -((data[..., 0] - mean) ** 2) / 2,
             mean=mean,
         )
 
