@@ -18,6 +18,7 @@ book:
         - 0_tutorial/06_design.ipynb
         - 0_tutorial/07_foregrounds.ipynb
         - 0_tutorial/08_real_data.ipynb
+        - 0_tutorial/09_planets.ipynb
     - part: "How it works: models"
       chapters:
         - 1_models/01_priors.ipynb
@@ -35,6 +36,8 @@ book:
         - 1_models/13_covariances.ipynb
         - 1_models/14_counts.ipynb
         - 1_models/15_joins.ipynb
+        - 1_models/16_information.ipynb
+        - 1_models/17_heavy_tails.ipynb
     - part: "Evidence from a likelihood"
       chapters:
         - 2_evidence/01_estimators.ipynb
