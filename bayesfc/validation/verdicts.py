@@ -154,6 +154,8 @@ class Validation(Saved):
             return "verified by a reference"
         if self.doubts:
             return "inconclusive"
+        if not self.challenges:  # only a reference is spared them
+            return "integrated"
         level = condition.threshold or 0
         tested = level > 0 and false_alarm_table(self.log_k, np.array([level]))["predicted"].item() >= ENOUGH
         return "verified by coverage" if tested else "extrapolated"

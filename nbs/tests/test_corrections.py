@@ -129,6 +129,13 @@ def test_the_executor_changes_nothing(fc):
         assert corrected(executor=pool, error=0.002).to_frame().equals(fc.to_frame())
 
 
+def test_draws_that_do_not_fit_in_memory_are_made_again(fc, monkeypatch):
+    monkeypatch.setattr(corrections, "ROOM", 20_000)
+    again = corrected(error=0.002)
+    both = again.subsample.chosen & fc.subsample.chosen
+    assert np.flatnonzero(both).max() > 20_000 and np.array_equal(again.log_k[both], fc.log_k[both])
+
+
 @pytest.mark.parametrize("n", [1, 2, 3, 500])
 def test_a_small_forecast_is_integrated_outright(n):
     fc = corrected(n=n)
@@ -197,6 +204,7 @@ def test_counts_are_corrected_and_validated_with_no_gaussian_in_sight():
     result = bf.run(m0, m1, forecast={"n": 5000, "seconds": 1e9})
     answer = result.probability(bf.sigma(3))
     assert abs(answer.value - under_m1[log_k > 5.912].sum()) < 3 * answer.error < 0.025
+    assert set(result.validation.status.values()) == {"integrated"}
     assert result.verdict == "passed" and result.probability(bf.log_k_above(35)).status == "extrapolated"
     checks = bf.validate(lambda data: log_k[data[:, 0]], m0, m1, n=500)
     assert checks.status_of(bf.sigma(3)) == "verified by a reference"
