@@ -92,14 +92,16 @@ def _grid(fc: Forecast, condition: Any, scales: Mapping[str, Binning], **layout:
 
     def cells(table: Forecast) -> Array:
         found = table.conditional(condition, *scales, **layout)[["probability", "count"]].to_numpy()
-        return found.T.reshape(2, *(len(axis.centres) for axis in scales.values()))
+        return np.reshape(found.T, (2, *(len(axis.centres) for axis in scales.values())))
 
     chance, count = cells(fc)
     if fc.subsample is None:
         return np.asarray(chance)
     guessed, _ = cells(replace(fc, subsample=None))
     widths = [0 if axis.edges is None else len(axis.centres) / 15 for axis in scales.values()]
-    shift, mass = (gaussian_filter(count * np.nan_to_num(part), widths) for part in (chance - guessed, 1))
+    shift, mass = (
+        gaussian_filter(count * np.nan_to_num(part), widths) for part in (chance - guessed, np.ones(1))
+    )
     return np.asarray(np.clip(guessed + shift / np.maximum(mass, 1e-12), 0, 1))
 
 # %% ../../nbs/3_forecasts/04_plots.ipynb #c45d131f
