@@ -43,8 +43,16 @@ book:
         - 2_evidence/01_estimators.ipynb
         - 2_evidence/02_integration.ipynb
         - 2_evidence/03_nuisances.ipynb
-        - 2_evidence/04_references.ipynb
-        - 2_evidence/05_nested_sampling.ipynb
+        - 2_evidence/04_peaks.ipynb
+        - 2_evidence/05_importance.ipynb
+        - 2_evidence/06_templates.ipynb
+        - 2_evidence/07_search.ipynb
+        - 2_evidence/08_closed_forms.ipynb
+        - 2_evidence/09_integrators.ipynb
+        - 2_evidence/10_rehearsals.ipynb
+        - 2_evidence/11_evidences.ipynb
+        - 2_evidence/12_references.ipynb
+        - 2_evidence/13_nested_sampling.ipynb
     - part: "Forecasts"
       chapters:
         - 3_forecasts/01_conditions.ipynb
