@@ -12,7 +12,7 @@ from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -22,14 +22,18 @@ from scipy import special
 from .._base.checks import Array, describe, real_array
 from .._base.parallel import ordered_map, progress
 from .._base.seeds import digest, generator
+from ..evidence.nuisances import nuisance_of
+from ..evidence.references import Reference
 from ..forecasts.conditions import Condition, as_condition
+from ..forecasts.corrections import Budget, corrected_forecast
 from ..forecasts.plots import BLUE, GREEN, GREY, ORANGE, new_axes, plain
 from ..forecasts.table import stream_probability
 from ..forecasts.tallies import chance_text
 from ..models.composition import Model, Term, has_likelihood
 from ..models.noise import GaussianNoise
-from ..models.simulation import as_sources
+from ..models.simulation import as_source, as_sources
 from ..networks.training import train
+from ..validation.protocol import reference_for
 
 # %% ../../nbs/6_design/01_sweeps.ipynb #c196b59f
 class _SignalMemory:
@@ -70,6 +74,15 @@ def quick_network(m0: Any, m1: Any, **options: Any) -> Any:
     "A network on 60,000 draws of each model, with no neural correction where Gaussian noise makes one needless."
     plain_noise = has_likelihood(m0, GaussianNoise) and has_likelihood(m1, GaussianNoise)
     return train(m0, m1, n=60_000, recipe="densities" if plain_noise else "default", **options)
+
+# %% ../../nbs/6_design/01_sweeps.ipynb #ba6deb0d
+def _worth_integrating(m0: Any, m1: Any) -> Reference | None:
+    "The reference, if the models have one and are beyond a quick network."
+    plain_noise = all(has_likelihood(m, GaussianNoise) for m in (m0, m1))
+    if nuisance_of(m0) or nuisance_of(m1) or not (reference := reference_for("auto", [m0, m1])):
+        return None
+    narrow = (e.ways.dims and e.ways.space.sizes[0] not in e.rehearsal.sizes for e in reference.evidences)
+    return cast(Reference, reference) if not plain_noise or any(narrow) else None
 
 # %% ../../nbs/6_design/01_sweeps.ipynb #dd9bf969
 class Requirement(NamedTuple):
@@ -190,14 +203,23 @@ def checked_designs(
 def _chance_of(
     make_models: Callable[..., Sequence[Any]],
     condition: Condition,
-    method: Callable[[Any, Any], Any],
+    method: Callable[[Any, Any], Any] | None,
     memory: _SignalMemory,
     design: Mapping[str, Any],
-    **draws: Any,
+    n: int,
+    seed: int,
 ) -> list[float]:
     "The row of one design in a sweep's chances."
-    m0, m1 = map(memory.sharing, make_models(**design))
-    p = stream_probability(method(m0, m1), m1, condition, **draws)
+    m0, m1 = make_models(**design)
+    if method is None and (reference := _worth_integrating(m0, m1)):
+        guess, budget = {"a rough integral": reference.rough}, Budget(error=0.003, seconds=30, n=n, pilot=500)
+        p = corrected_forecast(reference, guess, as_source(m1), [condition], budget, seed)[0].probability(
+            condition
+        )
+    else:
+        m0, m1 = map(memory.sharing, (m0, m1))
+        estimator = method(m0, m1) if method else quick_network(m0, m1, seed=seed)
+        p = stream_probability(estimator, m1, condition, n, seed)
     return [p.value, p.error, p.monte_carlo, p.estimator]
 
 
@@ -206,13 +228,14 @@ def sweep(
     condition: Any,
     settings: Mapping[str, Iterable[Any]],  # the values to try for each setting
     *,
-    method: Callable[[Any, Any], Any] | None = None,  # (m0, m1) to an estimator; by default a quick network
+    method: Callable[[Any, Any], Any]
+    | None = None,  # (m0, m1) to an estimator; by default a quick network or integrals
     n: int = 150_000,  # forecast draws for each design
     seed: int = 0,
     executor: Executor | None = None,  # runs designs side by side
 ) -> Sweep:
     "The chance of `condition` for every combination of the settings."
-    condition, method = as_condition(condition), method or partial(quick_network, seed=seed)
+    condition = as_condition(condition)
     chance = partial(_chance_of, make_models, condition, method, _SignalMemory(), n=n, seed=seed)
     designs, rows = checked_designs(make_models, settings), []
     with progress("sweep", len(designs), "designs") as bar:

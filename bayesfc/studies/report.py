@@ -29,7 +29,9 @@ def save_figures(result: Result, sweeps: Sequence[Sweep], settings: Settings, fo
         figures["triangle"] = triangle, caption
     figures["curve"] = plot_curve(fc).figure, "The chance of a detection against the threshold."
     for number, sweep in enumerate(sweeps, 1):
-        caption = "The chance of a detection for other designs. Their quick networks are not validated."
+        caption = (
+            "The chance of a detection for other designs. Any quick networks behind them are not validated."
+        )
         figures[f"sweep-{number}"] = sweep.plot().figure, caption
     caption = "Coverage in probability and in ln K, false alarms, and any reference."
     figures["validation"] = result.validation.plot()[0].figure, caption

@@ -137,7 +137,7 @@ def result_without_network(job: Job, reference: Reference) -> Result:
 def sweeps_of(job: Job) -> list[Sweep]:
     "The job's sweeps over designs."
     condition, seed = job.settings.main_condition, job.settings.seed
-    method = partial(quick_network, seed=seed, summary=job.summary)
+    method = partial(quick_network, seed=seed, summary=job.summary) if job.summary else None
     over = partial(sweep, job.make_models, condition, method=method, seed=seed, executor=job.executor)
 
     def staged(number: int, plan: Sweeping) -> Sweep:
