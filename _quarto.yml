@@ -63,6 +63,9 @@ book:
         - 4_networks/15_new_kinds.ipynb
         - 4_networks/16_compression.ipynb
         - 4_networks/17_fusion.ipynb
+        - 4_networks/18_edges.ipynb
+        - 4_networks/19_marked_channels.ipynb
+        - 4_networks/20_skies.ipynb
     - part: "Validation"
       chapters:
         - 5_validation/01_suite.ipynb

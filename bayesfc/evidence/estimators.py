@@ -53,6 +53,9 @@ class Estimator(ABC):
         "ln K alone, of shape (n,)."
         return self.estimate(data, check=check).value
 
+    def check_skies(self, data: Array) -> None:  # noqa: B027 (most estimators can judge any sky)
+        "Refuse a forecast, given a sample of its mock data, if too many of them cannot be judged."
+
 
 def estimate_draws(estimator: Any, data: Any, params: pd.DataFrame | None = None) -> Estimate:
     "Apply any estimator to mock data. A plain function is taken to be exact."

@@ -6,6 +6,7 @@ __all__ = ['exceedance', 'binned_chances', 'reweighted', 'Forecast', 'estimated_
 
 # %% ../../nbs/3_forecasts/03_table.ipynb #51a66ad6
 import html
+import math
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor
 from contextlib import suppress
@@ -17,8 +18,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from .._base.checks import Array, require_known, require_memory
+from .._base.seeds import generator
 from .._base.storage import PathLike, Saved, read_archive, write_archive
-from ..evidence.estimators import Estimate, estimate_draws
+from ..evidence.estimators import Estimate, Estimator, estimate_draws
 from .conditions import as_condition, sigma
 from bayesfc.forecasts.tallies import (
     Binning,
@@ -257,12 +259,16 @@ class Forecast(Saved):
 
 # %% ../../nbs/3_forecasts/03_table.ipynb #49ee40c8
 def estimated_batches(
-    estimator: Any, model: Any, n: int | None, seed: int, executor: Executor | None = None
+    estimator: Any, model: Any, n: int | None, seed: int, executor: Executor | None = None, check: bool = True
 ) -> Iterator[tuple[Draws, Estimate]]:
     "Fresh draws from `model` with their ln K, a batch at a time."
     source, n = unseen(as_source(model), estimator, "forecast", n)
+    rng, share, sample = generator(seed, "skies"), min(2000, 2**23 / math.prod(source.shape)) / n, []
     for draws in batches(source, n, seed, "forecast", executor):
         yield draws, estimate_draws(estimator, *draws)
+        sample.append(draws.data[rng.random(len(draws.data)) < share])
+    if check and isinstance(estimator, Estimator):
+        estimator.check_skies(np.concatenate(sample))
 
 
 def require_room_for_forecast(n: int, columns: int) -> None:
@@ -278,11 +284,12 @@ def forecast(
     seed: int = 0,
     *,
     executor: Executor | None = None,  # where to simulate
+    check: bool = True,  # whether to refuse skies that a network cannot judge
 ) -> Forecast:
     "Simulate the experiment `n` times, and keep the true parameters and ln K of each."
     source = as_source(model)
     require_room_for_forecast(unseen(source, estimator, "forecast", n)[1], len(source.columns))
-    stream = estimated_batches(estimator, source, n, seed, executor)
+    stream = estimated_batches(estimator, source, n, seed, executor, check)
     tables, results = zip(*((draws.params, np.array(result)) for draws, result in stream))
     value, error, shared = np.hstack(results)
     beliefs = getattr(getattr(source.model, "priors", None), "beliefs", {})
@@ -298,9 +305,10 @@ def stream_probability(
     seed: int = 0,
     *,
     executor: Executor | None = None,
+    check: bool = True,
 ) -> Probability:
     "The chance that `condition` is met, from any number of draws, in fixed memory."
     condition, sums = as_condition(condition), np.zeros((5, 1))
-    for _, result in estimated_batches(estimator, model, n, seed, executor):
+    for _, result in estimated_batches(estimator, model, n, seed, executor, check):
         sums += tally(condition, result.value, result.shared, np.ones(len(result.value)))
     return as_probability(sums, condition)

@@ -9,7 +9,7 @@ import json
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from .._base.checks import Array
 from .._base.disk_arrays import DiskArray
 from .._base.parallel import progress, tensorflow_and_keras
 from .._base.seeds import seeded_globals
+from .edges import Marks
 from .losses import Loss, Pair
 from .projections import rough_whitening
 from .summaries import Summary
@@ -78,19 +79,23 @@ class Scaler(Summary):
 
     centre: Array
     matrix: Array  # a vector scales each column alone
+    marks: Marks | None = None  # atoms and walls, each of which gets an input of its own
 
     def __call__(self, data: Array) -> Array:
-        centred = data - self.centre
+        centred = (self.marks(data) if self.marks else data) - self.centre
         scaled = (centred * self.matrix if self.matrix.ndim == 1 else centred @ self.matrix).astype(
             np.float32
         )
         if (far := np.abs(scaled) > 5).any():
             scaled[far] = np.sign(scaled[far]) * 5 * (1 + np.log(np.abs(scaled[far]) / 5))
-        return np.asarray(scaled)
+        return np.hstack([scaled, self.marks.found(data)]) if self.marks else np.asarray(scaled)
 
 
-def learn_scaler(arrays: list[DiskArray], whiten: bool) -> Scaler:
+def learn_scaler(arrays: list[DiskArray], whiten: bool, marks: Marks | None = None) -> Scaler:
     "A scaler from the first draws of both models."
+    if marks and len(marks.columns):
+        moved = [DiskArray(map(marks, array.first(4000))) for array in arrays]
+        return replace(learn_scaler(moved, whiten), marks=marks)
     sample = np.vstack([array.head(1000) for array in arrays])
     if whiten and sample.shape[1] <= min(512, len(sample) / 3):
         rough = rough_whitening(arrays, np.zeros(sample.shape[1], bool))

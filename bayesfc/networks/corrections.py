@@ -83,7 +83,8 @@ def _neural_trials(
     draws: TrainingSet, base: Mixtures, rng: np.random.Generator
 ) -> tuple[Classifier | None, bool]:
     "An ensemble that improves on `base`, if there is one, and whether it does better without the base."
-    scaler = learn_scaler(draws.fit, whiten=draws.body is None)
+    marks = draws.edges.marks if draws.edges and draws.body is None else None
+    scaler = learn_scaler(draws.fit, draws.body is None, marks)
     body = "default" if draws.body is None else draws.body
     shape = scaler(draws.fit[0].head(1)).shape[1:] if draws.body is None else draws.shape
 

@@ -17,8 +17,10 @@ from .._base.disk_arrays import DiskArray
 from .._base.parallel import one_numpy_thread, progress
 from .._base.storage import Saved
 from .channels import KNOTS, Channels, ChannelView, learn_channels, learn_detrended_channels
+from .edges import Edges
 from .gaussians import Gaussians, Templates
 from .losses import Pair, mean_loss
+from .marked_channels import learn_marked_channels
 from bayesfc.networks.mixtures import (
     UNUSED,
     Family,
@@ -114,13 +116,19 @@ def _independent(view: ChannelView, grid: Array) -> Candidate:
     return Candidate(view, [Channels(grid, KNOTS[:0]), Channels(grid, KNOTS)], counts=bool(view.step.all()))
 
 
-def _candidates(arrays: list[DiskArray], keep_last: int) -> Iterator[Candidate]:
+def _candidates(arrays: list[DiskArray], keep_last: int, edges: Edges | None = None) -> Iterator[Candidate]:
     projection = learn_projection(arrays, keep_last=keep_last)
-    channels = (
-        None
-        if leftover_looks_gaussian(projection, arrays)
-        else learn_channels(arrays, independent_columns(projection))
-    )
+    columns = independent_columns(projection)
+    if edges and len(edges.marks.columns):
+        yield _gaussian(projection)
+        for view, grid in learn_marked_channels(arrays, columns, edges.marks):
+            yield _independent(view.ordinary, grid)._replace(view=view)
+        yield from map(_gaussian, filter(None, [widened(projection)]))
+        return
+    # A loud signal with a uniform prior has edges too, but in channels that move together.
+    tied = np.linalg.norm(projection.matrix, axis=1) * arrays[0].head(1000).std(axis=0) > 3
+    smooth = (not edges or tied[edges.shared].all()) and leftover_looks_gaussian(projection, arrays)
+    channels = None if smooth else learn_channels(arrays, columns)
     if channels and (channels[0].step > 0.3 * channels[0].scale).all():
         # With only a few counts a channel, many Gaussians would learn nothing but the lattice.
         yield from [_gaussian(projection, most_splits=3), _independent(*channels)]
@@ -220,12 +228,16 @@ def quick_density_ratio(
 
 
 def learn_density_ratio(
-    arrays: list[DiskArray], held: list[DiskArray], rng: np.random.Generator, keep_last: int = 0
+    arrays: list[DiskArray],
+    held: list[DiskArray],
+    rng: np.random.Generator,
+    keep_last: int = 0,
+    edges: Edges | None = None,
 ) -> tuple[DensityRatio, DensityRatio]:
     "The best ensemble, and a Gaussian one for the check on observations, which may be the same."
     results = []
     with progress("fit densities", None, "stages") as bar, one_numpy_thread():
-        for candidate in _candidates(arrays, keep_last):
+        for candidate in _candidates(arrays, keep_last, edges):
             trials = _try(candidate, arrays, held, rng)
             results.append((_first_members(candidate.view, trials), trials))
             bar.update()

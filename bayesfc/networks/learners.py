@@ -20,6 +20,7 @@ from .._base.storage import Saved
 from ..evidence.estimators import Estimate
 from .compression import compressed
 from .densities import DensityRatio, learn_density_ratio, quick_density_ratio
+from .edges import Edges
 from .losses import Loss, Pair
 from .projections import learn_sketch
 from .summaries import Summary, Unchanged
@@ -50,16 +51,24 @@ class TrainingSet:
     parameters: int = 0  # how many of the last columns are a nuisance's parameters
     loss: Loss = field(default_factory=Loss)
     body: Any = None
+    edges: Edges | None = None
 
 
 def sketched(draws: TrainingSet, rng: np.random.Generator) -> tuple[Summary, TrainingSet]:
     "Any sketch that very wide draws need, and the draws as densities should see them."
+    if draws.edges and (marks := draws.edges.marks).codes.any():
+        fit, held = ([array.map(marks) for array in part] for part in (draws.fit, draws.held))
+        edges = replace(draws.edges, marks=marks.moved())
+        sketch, reduced = sketched(replace(draws, fit=fit, held=held, edges=edges), rng)
+        return replace(marks, then=sketch), reduced
     width, fewest = draws.fit[0].head(1).shape[1], min(array.rows for array in draws.fit)
     if width <= min(512, fewest / 10):
         return Unchanged(), draws
     sketch = learn_sketch(draws.fit, max(2, min(128, fewest // 25, width - 1)), rng)
     second_halves = [split_off(map(sketch, array), array.rows // 2)[1] for array in draws.fit]
-    return sketch, replace(draws, fit=second_halves, held=[a.map(sketch) for a in draws.held], parameters=0)
+    return sketch, replace(
+        draws, fit=second_halves, held=[a.map(sketch) for a in draws.held], parameters=0, edges=None
+    )
 
 
 def quick_support(draws: TrainingSet, rng: np.random.Generator) -> Support:
@@ -145,7 +154,7 @@ class Mixtures(Learner):
     def learn(cls, draws: TrainingSet, rng: np.random.Generator) -> "Mixtures":
         sketch, reduced = sketched(draws, rng)
         densities, gaussian = learn_density_ratio(
-            reduced.fit, reduced.held, rng, keep_last=reduced.parameters
+            reduced.fit, reduced.held, rng, keep_last=reduced.parameters, edges=reduced.edges
         )
         densities = compressed(densities, reduced.fit, reduced.held)
         support = learn_support(densities if densities.gaussian else gaussian, reduced.held, sketch)

@@ -56,21 +56,24 @@ class Support(Saved):
         leftover = viewed[:, cast(Projection, self.densities.view).rank :].sum(axis=1) / 2
         return np.array([[leftover - members.mean(axis=0), 1 / self._noise(viewed)] for members in known])
 
-    def _cause(self, quietness: float) -> str:
+    def cause(self, quietness: float) -> str:
         ratio = float(np.sqrt(1 / quietness / self.usual_noise)) if quietness > 0 else np.inf
         if not 0.5 < ratio < 2:
             return f"its scatter is {ratio:.3g} times the models' noise. Check its units and the noise level"
         return "it has an offset or a feature that neither model makes. Check its baseline, units and channel order"
 
+    def strange(self, scores: Array) -> Array:
+        return np.asarray(~(scores <= self.limits[:, :, None]).all(axis=1).any(axis=0))
+
     def check(self, scores: Array) -> None:
         "Refuse rows that are unlike the draws of both models."
-        strange = np.flatnonzero(~(scores <= self.limits[:, :, None]).all(axis=1).any(axis=0))
+        strange = np.flatnonzero(self.strange(scores))
         n = scores.shape[2]
         if len(strange) == 0:
             return
         message = (
             f"{len(strange):,} of {n:,} data sets are unlike the draws of both models, so ln K would mean "
-            f"nothing. The first is row {strange[0]}: {self._cause(scores[0, 1, strange[0]])}."
+            f"nothing. The first is row {strange[0]}: {self.cause(scores[0, 1, strange[0]])}."
         )
         if special.bdtrc(len(strange) - 1, n, REFUSAL_RATE) <= 1e-4:
             raise ValueError(f"{message} To answer anyway, pass check=False.")

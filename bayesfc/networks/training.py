@@ -20,9 +20,10 @@ from .._base.storage import clear_abandoned
 from ..models.simulation import Source, Stored, as_sources, batches, gather
 from . import corrections  # noqa: F401 (it adds the neural recipes)
 from .classifiers import build
+from .edges import learn_edges
 from .learners import Learner, TrainingSet, quick_support
 from .losses import Loss
-from .network import Network, Provenance
+from .network import Network, Provenance, signals_of
 from .nuisance_summaries import nuisance_summary
 from .summaries import FunctionSummary, Summary, Unchanged
 
@@ -114,16 +115,19 @@ def train(
     if body is not None:
         build(body, shape, objective, rng)  # a body that does not fit fails before the simulation
     held, fit = zip(*(_drawn(plan, seed, f"train M{m}", summary, executor) for m, plan in enumerate(plans)))
-    learner = kind.learn(
-        draws := TrainingSet([*fit], [*held], shape, summary.parameters, objective, body), rng
-    )
+    edges = None if summary.parameters else learn_edges([*fit])  # a fit has limits that the data do not
+    draws = TrainingSet([*fit], [*held], shape, summary.parameters, objective, body, edges)
+    learner = kind.learn(draws, rng)
+    support = learner.support or quick_support(draws, rng)
     stored = sorted((p for p in plans if isinstance(p.source, Stored)), key=lambda plan: plan.draws)
     return Network(
         sources[0].shape,
         summary,
         learner,
         Provenance(getattr(kind, "recipe", kind.__name__), seed, counts),
-        support=None if learner.support else quick_support(draws, rng),
+        support=None if learner.support else support,
         rows_used={plan.source.fingerprint: plan.draws for plan in stored},
         channels=sources[0].channels or sources[1].channels,
+        edges=edges,
+        signals=signals_of(learner, support, draws),
     )
