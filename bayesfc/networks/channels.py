@@ -27,12 +27,20 @@ class ChannelView(Summary):
     step: Array  # the spacing of a channel's lattice, or 0 if it is continuous
     origin: Array  # the value that stands for no counts
     detrend: Array | None = None  # a matrix that first takes out a baseline
+    bend: Array | None = None  # for logarithms of gamma variates, their scale; else 0
+
+    def square(self, u: Array) -> Array:
+        "The second feature of continuous values. With a `bend` it is the exponential that starts out the same."
+        if self.bend is None:
+            return np.asarray(u * u / 2)
+        t = np.minimum(u * self.bend, 20)
+        return np.asarray(np.divide(np.expm1(t) - t, self.bend**2, out=u * u / 2, where=self.bend > 0))
 
     def pair(self, values: Array) -> tuple[Array, Array]:
         u, counts = (values - self.centre) / self.scale, self.step > 0
         if (far := (np.abs(u) > 12) & ~counts).any():
             u[far] = np.sign(u[far]) * 12 * (1 + np.log(np.abs(u[far]) / 12))
-        second = u * u / 2
+        second = self.square(u)
         if counts.any():
             n, usual = (
                 np.maximum((v - self.origin)[..., counts] / self.step[counts], 0)
@@ -76,13 +84,20 @@ def lattice(values: Array) -> tuple[float, float]:
 GRID = 64
 
 
-def learn_channels(arrays: list[DiskArray], columns: Array, margin: int = 3) -> tuple[ChannelView, Array]:
+def learn_channels(
+    arrays: list[DiskArray],
+    columns: Array,
+    margin: int = 3,
+    rounded: bool = False,
+    gamma: Array | None = None,
+) -> tuple[ChannelView, Array]:
     "The view, and a grid over the range of each channel: its two features and log cell widths, (3, GRID, channels)."
     sample = np.vstack([array.head(10_000)[:, columns] for array in arrays])
     step, origin = np.array([lattice(values) for values in sample.T]).T
     low, centre, high = np.quantile(sample, [0.16, 0.5, 0.84], axis=0)
     scale = np.maximum(np.where(high > low, (high - low) / 2, sample.std(axis=0)), step)
-    view = ChannelView(columns, centre, scale, step, origin)
+    origin = origin - 1e5 * step if rounded else origin  # so far from no counts, ln n! is a parabola
+    view = ChannelView(columns, centre, scale, step, origin, bend=None if gamma is None else gamma * scale)
     ends = np.array([(chunk.min(axis=0), chunk.max(axis=0)) for array in arrays for chunk in array])[
         :, :, columns
     ]
@@ -100,7 +115,7 @@ def learn_channels(arrays: list[DiskArray], columns: Array, margin: int = 3) -> 
     exact = view.pair(np.where(few, every_count, centre + scale * u))
     log_widths = np.where(few, np.where(every_count <= highest + half, 0, -1e4), np.log(widths))
     return view, np.array(
-        [np.where(step > 0, exact[0], u), np.where(step > 0, exact[1], u * u / 2), log_widths]
+        [np.where(step > 0, exact[0], u), np.where(step > 0, exact[1], view.square(u)), log_widths]
     )
 
 # %% ../../nbs/4_networks/07_channels.ipynb #329082f6

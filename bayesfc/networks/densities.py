@@ -19,8 +19,8 @@ from .._base.storage import Saved
 from .channels import KNOTS, Channels, ChannelView, learn_channels, learn_detrended_channels
 from .edges import Edges
 from .gaussians import Gaussians, Templates
-from .losses import Pair, mean_loss
-from .marked_channels import learn_marked_channels
+from .losses import Pair, loss_gain, mean_loss
+from .marked_channels import MarkedView, learn_marked_channels
 from bayesfc.networks.mixtures import (
     UNUSED,
     Family,
@@ -98,7 +98,7 @@ class DensityRatio(Saved):
         "The ensemble's ln K for each model's draws."
         return [np.concatenate([self(chunk).mean(axis=0) for chunk in array]) for array in arrays]
 
-# %% ../../nbs/4_networks/08_densities.ipynb #e1d37336
+# %% ../../nbs/4_networks/08_densities.ipynb #a65a1f3f
 class Candidate(NamedTuple):
     "A view of the data, and the families that may be fitted to it."
 
@@ -116,11 +116,20 @@ def _independent(view: ChannelView, grid: Array) -> Candidate:
     return Candidate(view, [Channels(grid, KNOTS[:0]), Channels(grid, KNOTS)], counts=bool(view.step.all()))
 
 
+def _gaussian_candidates(arrays: list[DiskArray], projection: Projection) -> Iterator[Candidate]:
+    yield _gaussian(projection)
+    if projection.rank > max(8, min(MAX_RANK - 1, projection.matrix.shape[1] / 2)):
+        if (rescaled := learn_projection(arrays, rescaled=True)).rank < projection.rank / 2:
+            yield _gaussian(rescaled)
+        broad = learn_projection(arrays, most=4 * MAX_RANK)
+        yield Candidate(broad, [Templates(broad.rank, broad.groups)])
+
+# %% ../../nbs/4_networks/08_densities.ipynb #4a8679c6
 def _candidates(arrays: list[DiskArray], keep_last: int, edges: Edges | None = None) -> Iterator[Candidate]:
     projection = learn_projection(arrays, keep_last=keep_last)
     columns = independent_columns(projection)
     if edges and len(edges.marks.columns):
-        yield _gaussian(projection)
+        yield from _gaussian_candidates(arrays, projection)
         for view, grid in learn_marked_channels(arrays, columns, edges.marks):
             yield _independent(view.ordinary, grid)._replace(view=view)
         yield from map(_gaussian, filter(None, [widened(projection)]))
@@ -133,12 +142,7 @@ def _candidates(arrays: list[DiskArray], keep_last: int, edges: Edges | None = N
         # With only a few counts a channel, many Gaussians would learn nothing but the lattice.
         yield from [_gaussian(projection, most_splits=3), _independent(*channels)]
         return
-    yield _gaussian(projection)
-    if projection.rank > max(8, min(MAX_RANK - 1, projection.matrix.shape[1] / 2)):
-        if (rescaled := learn_projection(arrays, rescaled=True)).rank < projection.rank / 2:
-            yield _gaussian(rescaled)
-        broad = learn_projection(arrays, most=4 * MAX_RANK)
-        yield Candidate(broad, [Templates(broad.rank, broad.groups)])
+    yield from _gaussian_candidates(arrays, projection)
     if channels is None:
         return
     yield _independent(*channels)
@@ -212,13 +216,30 @@ def _ensemble(trial: _Trial, view: Summary, array: DiskArray, rng: np.random.Gen
         members = [refit(family, total, mixture.memory) for total, mixture in zip(sums, members)]
     return stacked(members)
 
-# %% ../../nbs/4_networks/08_densities.ipynb #f5e88068
+# %% ../../nbs/4_networks/08_densities.ipynb #031eb772
 def _first_members(view: Summary, trials: list[_Trial]) -> DensityRatio:
     return DensityRatio(
         view, [trial.family for trial in trials], [stacked([trial.mixture]) for trial in trials]
     )
 
 
+def _likelihood(ratio: DensityRatio, held: list[DiskArray]) -> float:
+    view, samples = cast(MarkedView, ratio.view), [array.head(10_000) for array in held]
+    return sum(ratio.log_densities(view(s))[m].mean() + view.log_jacobian(s) for m, s in enumerate(samples))
+
+
+def _ranking(ratios: list[DensityRatio], held: list[DiskArray]) -> list[int]:
+    "The best first. A view that is blind to marks must beat the likeliest that sees them by more than luck."
+    log_k = [ratio.mean_on(held) for ratio in ratios]
+    order = sorted(range(len(ratios)), key=lambda i: np.nan_to_num(mean_loss(log_k[i]), nan=np.inf))
+    if not (marked := [i for i in order if isinstance(ratios[i].view, MarkedView)]):
+        return order
+    best = max(marked, key=lambda i: np.nan_to_num(_likelihood(ratios[i], held), nan=-np.inf))
+    others = [i for i in order if i not in marked]
+    gain, error = loss_gain(log_k[best], log_k[others[0]])
+    return others if gain > 2 * error else [best, *others]
+
+# %% ../../nbs/4_networks/08_densities.ipynb #8f990cae
 def quick_density_ratio(
     arrays: list[DiskArray], held: list[DiskArray], rng: np.random.Generator
 ) -> DensityRatio:
@@ -242,7 +263,7 @@ def learn_density_ratio(
             results.append((_first_members(candidate.view, trials), trials))
             bar.update()
         if len(results) > 1:
-            results.sort(key=lambda result: np.nan_to_num(mean_loss(result[0].mean_on(held)), nan=np.inf))
+            results = [results[i] for i in _ranking([ratio for ratio, _ in results], held)]
         winner, trials = results[0]
         winner = replace(
             winner,

@@ -24,7 +24,7 @@ MOST_ATOMS = 6
 def _atoms(values: Array) -> Array:
     "The values with a probability of their own, the commonest first."
     levels, counts = np.unique(values, return_counts=True)
-    if len(levels) < 4:
+    if len(levels) < 3:
         return levels[:0]
     beside = np.pad(counts, 2, constant_values=1)
     # On a steep slope, such as that of faint counts, the next level is expected to be higher still.
@@ -34,8 +34,10 @@ def _atoms(values: Array) -> Array:
     ]
     spike = np.sqrt(counts) - np.sqrt(1.5 * np.maximum(*trends)) > 2.5
     gaps = np.pad(np.diff(levels), 1, constant_values=np.inf)
-    quartiles = np.quantile(levels, [0.25, 0.75], method="nearest")
-    alone = np.minimum(gaps[:-1], gaps[1:]) > 3 * np.ptp(quartiles)
+    bulk = np.quantile(gaps[1:-1], 0.25, method="lower") * max(len(levels), 3)  # a width that ignores codes
+    alone = (np.minimum(gaps[:-1], gaps[1:]) > 3 * bulk) | (
+        np.abs(levels - levels[len(levels) // 2]) > 20 * bulk
+    )
     alone[0] |= levels[0] < 0 <= levels[1] and counts[1] > 2
     found = np.flatnonzero(spike | (alone & (counts > 2)))
     return np.asarray(levels[found[np.argsort(-counts[found])]][:MOST_ATOMS])
@@ -113,6 +115,7 @@ class Edges(Saved):
     spacings: Array  # for each mark: that of the draws at a wall, or 0 for an atom
     bounds: Array  # (models, 2, width): the lowest and highest ordinary values that could be believed
 
+    @np.errstate(over="ignore")
     def log_k(self, rows: Array) -> Array:
         "What to add to a learner's ln K, for values that only one model can make."
         if not self.favours.any():
@@ -273,10 +276,13 @@ def learn_edges(arrays: list[DiskArray]) -> Edges | None:
     single = [single_precision(sample[0]) for sample in samples]
     varies = np.any([np.ptp(sample, axis=0) > 0 for sample in samples], axis=0) | (single[0] != single[1])
     codes, far = _rare_codes(ordered := [np.sort(np.ascontiguousarray(s.T), axis=1).T for s in samples])
-    columns = np.flatnonzero((_suspect(ordered[0]) | _suspect(ordered[1]) | far.any(axis=0)) & varies)
+    columns = np.flatnonzero(
+        (_suspect(ordered[0]) | _suspect(ordered[1]) | far.any(axis=0)) & varies
+    ).tolist()
     if not (channels := [_channel(c, [each[:, c] for each in ordered], codes[far[:, c]]) for c in columns]):
         return None
-    marks, bounds = [], np.tile([[-np.inf], [np.inf]], (2, 1, width))
+    marks: list[tuple[float, ...]] = []
+    bounds = np.tile([[-np.inf], [np.inf]], (2, 1, width))
     for channel, surveys in zip(channels, zip(*(_surveys(a, m, channels) for m, a in enumerate(arrays)))):
         marks += _marks(channel, surveys)
         ends = np.array([survey.edges for survey in surveys]) @ [1, NEAR_EDGE]

@@ -42,6 +42,16 @@ class MarkedView(Summary):
         flags[rows, slot[marks], channel[marks]] = 1
         return np.hstack([self.ordinary(values), flags.reshape(len(data), flags[0].size)])
 
+    def log_jacobian(self, data: Array) -> float:
+        "What a log density in this view lacks, on average, to be one of the data."
+        view, values = self.ordinary, _logarithms(data, self.logged)
+        far = np.maximum(np.abs(values[:, view.columns] - view.centre) / 12, view.scale)
+        stretch = np.log(far) + (values * self.logged)[:, view.columns]
+        continuous = ~self.marks.spread(self.marks.found(data), data.shape[1])[:, view.columns] & (
+            view.step == 0
+        )
+        return float(-(stretch * continuous).sum() / len(data))
+
 # %% ../../nbs/4_networks/19_marked_channels.ipynb #6b73d7ea
 def _with_marks(view: MarkedView, grid: Array) -> Array:
     "`grid` with a cell and a feature for each mark."
@@ -60,17 +70,17 @@ def _with_marks(view: MarkedView, grid: Array) -> Array:
             ] = -1e4
     return grid
 
-# %% ../../nbs/4_networks/19_marked_channels.ipynb #d189f807
-def learn_marked_channels(
-    arrays: list[DiskArray], columns: Array, marks: Marks
-) -> list[tuple[MarkedView, Array]]:
-    "As `learn_channels`, for data with marks: one view, and perhaps another of their logarithms."
+# %% ../../nbs/4_networks/19_marked_channels.ipynb #53ef86ef
+def _unmarked(arrays: list[DiskArray], columns: Array, marks: Marks) -> tuple[list[DiskArray], Marks]:
+    "The draws with ordinary values in the place of marks, and the marks that were replaced."
     sample = np.vstack([array.head(10_000) for array in arrays])
     width, rng = sample.shape[1], np.random.default_rng(0)
     spare = [values[~marked] for values, marked in zip(sample.T, marks.spread(marks.found(sample), width).T)]
     # A channel that walls cover altogether is better left whole.
     kept = np.isin(marks.columns, [c for c in columns if len(np.unique(spare[c])) > 1])
-    marks = Marks(*(each[kept] for each in (marks.columns, marks.low, marks.high, marks.places, marks.codes)))
+    marks = Marks(
+        marks.columns[kept], marks.low[kept], marks.high[kept], marks.places[kept], marks.codes[kept]
+    )
 
     def swapped(chunk: Array) -> Array:
         chunk, marked = np.array(chunk), marks.spread(marks.found(chunk), width)
@@ -78,15 +88,25 @@ def learn_marked_channels(
             chunk[marked[:, column], column] = rng.choice(spare[column], marked[:, column].sum())
         return chunk
 
-    arrays = [array.map(swapped) for array in arrays]
+    return [array.map(swapped) for array in arrays], marks
+
+# %% ../../nbs/4_networks/19_marked_channels.ipynb #ce3316f5
+def learn_marked_channels(
+    arrays: list[DiskArray], columns: Array, marks: Marks
+) -> list[tuple[MarkedView, Array]]:
+    "As `learn_channels`, for data with marks: a view for each form that the ordinary values may have."
+    width = arrays[0].head(1).shape[1]
+    arrays, marks = _unmarked(arrays, columns, marks)
     plain, grid = learn_channels(arrays, columns, margin=0)
     views, logged = [(MarkedView(plain, marks, np.zeros(width, bool)), grid)], np.zeros(width, bool)
     lowest = np.min([chunk.min(axis=0) for array in arrays for chunk in array], axis=0)[columns]
     logged[columns] = (lowest > 0) & (plain.centre > 2 * lowest) & (plain.step == 0)
-    if logged.any():
-        view, grid = learn_channels(
-            [a.map(lambda c: _logarithms(c, logged)) for a in arrays], columns, margin=0
-        )
+    if plain.step.any():
+        view, grid = learn_channels(arrays, columns, margin=0, rounded=True)
+        views.append((replace(views[0][0], ordinary=view), grid))
+    for gamma in [None, logged[columns]] if logged.any() else []:
+        logs = [array.map(lambda chunk: _logarithms(chunk, logged)) for array in arrays]
+        view, grid = learn_channels(logs, columns, margin=0, gamma=gamma)
         middle = view.centre[np.searchsorted(columns, marks.columns)]
         places = np.where(logged[marks.columns], middle, marks.places)
         views.append((MarkedView(view, replace(marks, places=places), logged), grid))

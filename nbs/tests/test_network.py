@@ -250,7 +250,7 @@ def test_one_outlier_does_not_reject_a_large_batch_and_forecasts_keep_it(net):
     batch = np.vstack([DATA, 1000 * DATA[:1]])
     with pytest.warns(UserWarning, match="row 2000"):
         assert len(net(batch)) == 2001
-    assert len(bf.forecast(net, 1000 * DATA)) == 2000
+    assert len(bf.forecast(net, batch)) == 2001
 
 
 @pytest.mark.filterwarnings("error")
