@@ -96,6 +96,8 @@ def learn_channels(
     step, origin = np.array([lattice(values) for values in sample.T]).T
     low, centre, high = np.quantile(sample, [0.16, 0.5, 0.84], axis=0)
     scale = np.maximum(np.where(high > low, (high - low) / 2, sample.std(axis=0)), step)
+    # Counts have no long tail below. These are rounded values, and need their tails compressed.
+    step = np.where((origin < 0) & (origin < centre - 12 * scale), 0, step)
     origin = origin - 1e5 * step if rounded else origin  # so far from no counts, ln n! is a parabola
     view = ChannelView(columns, centre, scale, step, origin, bend=None if gamma is None else gamma * scale)
     ends = np.array([(chunk.min(axis=0), chunk.max(axis=0)) for array in arrays for chunk in array])[

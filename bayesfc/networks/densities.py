@@ -236,8 +236,9 @@ def _ranking(ratios: list[DensityRatio], held: list[DiskArray]) -> list[int]:
         return order
     best = max(marked, key=lambda i: np.nan_to_num(_likelihood(ratios[i], held), nan=-np.inf))
     others = [i for i in order if i not in marked]
-    gain, error = loss_gain(log_k[best], log_k[others[0]])
-    return others if gain > 2 * error else [best, *others]
+    # The clip stops one wild draw from making any gain look like luck.
+    gain, error = loss_gain(*([values.clip(-10, 10) for values in log_k[i]] for i in (best, others[0])))
+    return [best, *others] if gain <= 2 * error else others
 
 # %% ../../nbs/4_networks/08_densities.ipynb #8f990cae
 def quick_density_ratio(
