@@ -33,7 +33,7 @@ def _atoms(values: Array) -> Array:
         for near, far in [(beside[1:-3], beside[:-4]), (beside[3:-1], beside[4:])]
     ]
     spike = np.sqrt(counts) - np.sqrt(1.5 * np.maximum(*trends)) > 2.5
-    gaps = np.pad(np.diff(levels), 1, constant_values=np.inf)
+    gaps = np.diff(levels, prepend=-np.inf, append=np.inf)
     bulk = np.quantile(gaps[1:-1], 0.25, method="lower") * max(len(levels), 3)  # a width that ignores codes
     alone = (np.minimum(gaps[:-1], gaps[1:]) > 3 * bulk) | (
         np.abs(levels - levels[len(levels) // 2]) > 20 * bulk
