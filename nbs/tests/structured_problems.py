@@ -187,8 +187,8 @@ def quasi_period(fineness=1, size=256):
 
 def blinking(fineness=1, size=200):
     """Photon counts at an unknown mean rate: does the emitter fall into a dim state, for a quarter of the time?"""
-    rates, depths = Prior(3, 5, 20 * fineness), Prior(0, 0.85, 24 * fineness)
-    recoveries = Prior(0.05, 0.3, 5 * fineness)
+    rates, depths = Prior(3, 5, 24 * fineness), Prior(0, 0.85, 24 * fineness)
+    recoveries = Prior(0.05, 0.3, 7 * fineness)
 
     def steady(n, rng):
         p = {"rate": rates.draw(n, rng)}
@@ -247,7 +247,7 @@ def shots(fineness=1, size=300):
         squares = (kicks**2).sum(axis=0)
         quiet = squares + 2 * chance * height * kicks.sum(axis=0) + size * (chance * height) ** 2
         odds = np.exp(height / variance * (kicks + (chance - 0.5) * height))
-        terms = np.log((1 - chance + chance * odds).prod(axis=0)) - quiet / (2 * variance)
+        terms = np.log(1 - chance + chance * odds).sum(axis=0) - quiet / (2 * variance)
         terms += np.log(start) - size / 2 * np.log(variance)
         return log_average(terms[None], weights) - log_average(
             (np.log(start) - squares / 2)[None], null_weights
