@@ -100,7 +100,7 @@ class Evidence:
         if block.own and ((led := search(Effort())).log_z > rival + 4 or self.rehearsal.search[0].level == 1):
             return led
         effort, missed = self.rehearsal.search
-        sample = agreed(search, effort) if block.careful else search(effort)
+        sample = agreed(search, effort) if block.careful and missed < 1 else search(effort)
         return sample._replace(doubt=float(np.hypot(sample.doubt, 0 if block.own else missed)))
 
     def improve(self, block: Block, result: Array, rival: Array) -> None:

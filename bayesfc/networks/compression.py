@@ -30,6 +30,8 @@ def factorisations(
     used = stack[..., 0] > UNUSED
     sums = np.vstack([shared_sums(family, rows, member[kept]) for member, kept in zip(stack, used)])
     weights, counts = stack[used], sums[:, :1]
+    if not (counts > 1e-20).all():  # nothing shows what a component with no draws can spare
+        return
     slopes = weights * (np.arange(family.size) > 0)
     common, say = (slopes * counts).sum(axis=0) / counts.sum(), np.sqrt(counts + 1)
     differences = say * (slopes - common)

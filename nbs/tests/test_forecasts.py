@@ -195,7 +195,8 @@ def test_a_sweep_of_networks_matches_the_exact_curve_and_computes_its_signals_on
     designs = bf.sweep(instrument, bf.sigma(3), {"noise": [0.25, 0.5, 1.0]}, n=100_000)
     exact = [tilt_chance(bf.sigma(3).threshold, 1.5 / noise) for noise in (0.25, 0.5, 1.0)]
     assert np.abs(designs.table["probability"] - exact).max() < 0.005
-    assert sum(rows) < 161_000 + 3 * 2048  # each design shows that its signal has not changed
+    # Each design shows that its signal has not changed, and rehearses on a library to see that its peaks are broad.
+    assert sum(rows) < 161_000 + 3 * (2048 + 2 * 4096)
     assert designs.cheapest(0.5, lambda noise: 1 / noise)["noise"] == 0.5
     with pytest.raises(ValueError, match="never crosses"):
         designs.solve(0.99)

@@ -40,12 +40,13 @@ def test_a_new_noise_is_a_full_model():
         sky.log_likelihood(data[0], {"background": np.array([2.0])}, 1)
         == stats.poisson.logpmf(data[0], [2, 7]).sum()
     )
-    for attempt, cause in [
-        (lambda: bf.reference(sky, sky), "needs GaussianNoise"),
-        (lambda: sky + bf.GaussianNoise(1, 2), "one noise"),
-    ]:
-        with pytest.raises(ValueError, match=cause):
-            attempt()
+    with pytest.raises(ValueError, match="one noise"):
+        sky + bf.GaussianNoise(1, 2)
+    levels = np.linspace(2, 3, 2001)[1::2, None]
+    likelihoods = stats.poisson.pmf(data[0], levels + np.array([0, 5])).prod(axis=1)
+    known = bf.Signal(lambda: np.array([0.0, 5.0])) + Counts(bf.Fixed(2.0), (2,))
+    exact = np.log(likelihoods.mean() / stats.poisson.pmf(data[0], [2, 7]).prod())
+    assert bf.reference(known, sky)(data[0]) == pytest.approx(exact, abs=0.01)
 
 
 @pytest.mark.parametrize(

@@ -196,6 +196,7 @@ def test_the_true_parameters_find_a_needle_that_an_observation_is_refused_for():
     assert (estimate_draws(reference, data, params).value > np.ravel(best) - 2 * np.log(3e6)).all()
     with pytest.raises(ValueError, match="could change a verdict"):
         reference(data)
+    assert (reference.estimate(data, check=False).error >= 1).all()
 
 
 def test_a_likelihood_that_is_nan_names_the_parameters():

@@ -44,19 +44,6 @@ def test_very_loud_signals_are_refined():
     assert (np.abs(value - exact) < 4 * error).all() and error.max() < 0.1
 
 
-def test_an_integral_that_cannot_converge_is_refused_only_near_a_verdict():
-    noise = bf.GaussianNoise(1, 30)
-
-    def chaos(a, b):
-        return 5 * np.sin(np.outer(1e6 * a, 1 + T) + np.outer(1e6 * b, T**2) * 30)
-
-    rough = bf.Signal(chaos, a=bf.Uniform(0, 1), b=bf.Uniform(0, 1)) + noise
-    data = 5 * np.sign(np.random.default_rng(0).normal(size=30))
-    with pytest.raises(ValueError, match="could change a verdict"):
-        bf.reference(rough, rough)(data)
-    assert bf.reference(noise, rough).estimate(data).error[0] > 1
-
-
 def test_a_constraint_renormalises_the_prior():
     noise = bf.GaussianNoise(1, 30)
     cut = (bf.Signal(lambda a: a[:, None] * T, a=bf.Uniform(-2, 2)) + noise).where(lambda a: a > 1)
