@@ -30,12 +30,11 @@ def factorisations(
     used = stack[..., 0] > UNUSED
     sums = np.vstack([shared_sums(family, rows, member[kept]) for member, kept in zip(stack, used)])
     weights, counts = stack[used], sums[:, :1]
-    if not (counts > 1e-20).all():  # nothing shows what a component with no draws can spare
-        return
     slopes = weights * (np.arange(family.size) > 0)
     common, say = (slopes * counts).sum(axis=0) / counts.sum(), np.sqrt(counts + 1)
     differences = say * (slopes - common)
-    patterns = np.linalg.svd(differences @ _spread_within(family, rows, sums), full_matrices=False)[0]
+    costs = differences @ _spread_within(family, rows, sums)
+    patterns = np.linalg.eigh(costs @ costs.T)[1][:, ::-1]  # LAPACK's quick SVD can fail to converge on these
     for size in sizes:
         basis = np.vstack([np.eye(1, family.size), common, patterns[:, : size - 2].T @ differences])
         thin = np.column_stack([0 * counts, np.ones_like(counts), patterns[:, : size - 2] / say])

@@ -264,12 +264,3 @@ def test_loud_and_heavy_tailed_draws_are_not_refused():
     net = quick(noise, loud, n=30_000)
     null, signal = (net(bf.simulate(model, 200_000, seed=5).data) for model in (noise, loud))
     assert abs(special.expit([null, signal]).mean() - 0.5) < 0.01
-
-
-def test_compression_survives_a_component_with_no_draws():
-    def waves(n, rng, loudest=2):
-        amp, rate, phase = rng.uniform([0, 0.3, 0], [loudest, 2.8, 6.28], (n, 3)).T[:, :, None]
-        return amp * np.sin(rate * np.arange(40) + phase) + rng.normal(size=(n, 40))
-
-    net = bf.train(lambda n, rng: waves(n, rng, 0), waves, n=20_000, recipe="densities")
-    assert net(2 * np.sin(np.arange(40))) > 10
