@@ -97,9 +97,11 @@ class Evidence:
         search = partial(
             self.ways.by_search, block.like, row, block.truths[row], tolerance=tolerance, rng=rng
         )
-        if block.own and ((led := search(Effort())).log_z > rival + 4 or self.rehearsal.search[0].level == 1):
-            return led
-        effort, missed = self.rehearsal.search
+        effort, missed, aliases = self.rehearsal.search
+        if block.own and effort.level > 1:
+            led = search(Effort())
+            if led.log_z > rival + (DECISIVE if aliases else 4):
+                return led
         sample = agreed(search, effort) if block.careful and missed < 1 else search(effort)
         return sample._replace(doubt=float(np.hypot(sample.doubt, 0 if block.own else missed)))
 

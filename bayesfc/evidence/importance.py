@@ -16,8 +16,8 @@ from scipy import special
 
 from .._base.checks import Array
 from .integration import sobol
-from .nested_sampling import IMPOSSIBLE
 from .peaks import TURN, Chart, LogDensity, Peaks, climb, local_shapes
+from ..models.composition import IMPOSSIBLE
 
 # %% ../../nbs/2_evidence/05_importance.ipynb #1b8c667e
 _FREEDOM, _PRIOR_SHARE = 5, 0.05
@@ -65,7 +65,7 @@ class Proposal:
         return np.vstack([z[kept], self.chart.point(rng.random((n - ends[-1], dims)))])
 
 # %% ../../nbs/2_evidence/05_importance.ipynb #e887b66e
-MOST_PARTS = 48
+MOST_PARTS = 160
 
 
 def _with_broad(

@@ -25,11 +25,10 @@ from bayesfc.evidence.integration import (
     log_likelihood_at,
     sobol,
 )
-from .nested_sampling import IMPOSSIBLE
 from .nuisances import WhitenedNuisance, fit_nuisance, nuisance_integrand
 from .peaks import LogDensity, Peaks
 from .search import Effort, Search
-from ..models.composition import Model, has_likelihood, noise_of
+from ..models.composition import IMPOSSIBLE, Model, has_likelihood, noise_of
 from ..models.joint_priors import PriorSet
 from ..models.noise import GaussianNoise
 

@@ -16,8 +16,7 @@ from .estimators import Estimate, Estimator, as_rows
 from .evidences import DECISIVE, Block, Evidence
 from .integration import in_blocks
 from .integrators import places_of
-from .nested_sampling import IMPOSSIBLE
-from ..models.composition import Model, noise_of
+from ..models.composition import IMPOSSIBLE, Model, noise_of
 from ..models.simulation import as_sources
 
 # %% ../../nbs/2_evidence/12_references.ipynb #bdb12d4d

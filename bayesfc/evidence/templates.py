@@ -5,6 +5,7 @@ __all__ = ['shape_axes', 'Bank', 'drawn_near', 'banks_of', 'can_exchange', 'exch
 
 # %% ../../nbs/2_evidence/06_templates.ipynb #1f2d2613
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -62,6 +63,7 @@ class Bank:
     axes: Array
     off: float  # where on its axis the amplitude is nearest to nothing
     cube: Array  # the shape axes of each template
+    turns: Array  # the same, as the angle through which the shape has turned along each axis
     shapes: Array  # in single precision, scaled to the same signal-to-noise ratio in noise
 
     @cached_property
@@ -79,12 +81,15 @@ class Bank:
     def candidates(self, score: Array, best: Array, most: int) -> Array:
         "Points of the cube like `best`, with other shapes that suit the `score`: (shapes, amplitudes, axes)."
         match = _signed(self.shapes @ score.astype(np.float32), self.off)
-        top = np.flatnonzero(match >= min(0.65 * match.max(), match.max()))
-        top = top[np.argsort(-match[top])[: 32 * most]]
+        top = np.flatnonzero(match >= min(0.5 * match.max(), match.max()))
+        top = top[np.argsort(-match[top])[: 64 * most]]
         alike, chosen, free = _unit(self.shapes[top]), list[int](), np.ones(len(top), bool)
-        while free.any() and len(chosen) < most:
+        turns, unlike, shapes = self.turns[top], free.copy(), 0
+        while free.any() and shapes < most and len(chosen) < 4 * most:
             chosen.append(first := int(free.argmax()))
-            free &= np.abs(alike @ alike[first]) < 0.7
+            shapes += unlike[first]  # an alias does not count as another
+            unlike &= (other := np.abs(alike @ alike[first]) < 0.7)
+            free &= other | (np.abs(turns - turns[first]).max(axis=1) > 3)
             free[first] = False
         points = np.tile(best, (len(chosen), len(_LEVELS), 1))
         points[:, :, self.axes], points[:, :, self.amplitude] = self.cube[top[chosen], None], _LEVELS
@@ -95,7 +100,7 @@ def _signed(match: Array, off: float) -> Array:
     "`match` for the signs that the amplitude can take."
     return match if off < 0.1 else -match if off > 0.9 else np.abs(match)
 
-# %% ../../nbs/2_evidence/06_templates.ipynb #9e18a6df
+# %% ../../nbs/2_evidence/06_templates.ipynb #1446245c
 def _noise_scores(model: Model) -> Array:
     "A matrix F for which the length of F s is the signal-to-noise ratio of s, up to a factor."
     noise, rng = noise_of(model), np.random.default_rng(0)
@@ -121,11 +126,23 @@ def drawn_near(points: Array, n: int, rng: np.random.Generator) -> Array:
     return cube
 
 
+def _turns(shapes_at: Callable[[Array], Array], tried: Array, places: Array) -> Array:
+    "How far the shape has turned along each axis at each of `places`, from its pace at the points `tried`."
+    start, columns = shapes_at(tried), []
+    for axis, (along, wanted) in enumerate(zip(tried.T, places.T)):
+        step, order = np.where(along < 0.5, 1e-5, -1e-5), np.argsort(along)
+        pace = np.linalg.norm(shapes_at(_moved(tried, axis, along + step)) - start, axis=1) / 1e-5
+        columns.append(
+            np.interp(wanted, along[order], np.cumsum(pace[order] * np.diff(along[order], prepend=0)))
+        )
+    return np.column_stack(columns)
+
+# %% ../../nbs/2_evidence/06_templates.ipynb #fe8583b1
 def _bank(model: Model, amplitude: int, axes: Array, scores: Array) -> Bank:
     rng, off, channels = np.random.default_rng(0), _off(model, amplitude, axes), scores.shape[1]
 
     def templates(places: Array) -> tuple[Array, Array]:
-        cube = _moved(rng.random((len(places), model.priors.dims)), axes, places)
+        cube = _moved(np.random.default_rng(1).random((len(places), model.priors.dims)), axes, places)
         shapes = _unit(_change(model, cube, amplitude)).astype(np.float32)
         length = np.linalg.norm(seen := shapes @ scores.T, axis=1, keepdims=True) + 1e-30
         return shapes / length, seen / length
@@ -139,10 +156,13 @@ def _bank(model: Model, amplitude: int, axes: Array, scores: Array) -> Bank:
             match = tests[left := best < 0.85] @ seen.T
             best[left] = np.maximum(best[left], (np.abs(match) if 0.1 <= off <= 0.9 else match).max(axis=1))
         if best.min() >= 0.85 or 2 * (size := sum(map(len, places))) > min(2**19, 2**26 // channels):
-            return Bank(model, amplitude, axes, off, np.vstack(places), np.vstack(shapes))
+            break
         if len(places) == 1 or np.sum(best < 0.85) >= 32:
             sparse = tried[best < 0.85]
         places.append(drawn_near(sparse, size // 2, rng))
+    turns = _turns(lambda at: templates(at)[1], tried, cube := np.vstack(places))
+    turns *= np.ptp(turns, axis=0) > 3 * np.pi  # a phase turns once, and has no aliases
+    return Bank(model, amplitude, axes, off, cube, turns, np.vstack(shapes))
 
 
 def banks_of(model: Model) -> list[Bank]:

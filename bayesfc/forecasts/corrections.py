@@ -19,7 +19,7 @@ import pandas as pd
 from .._base.checks import Array, describe
 from .._base.parallel import ordered_map, progress
 from ..evidence.estimators import estimate_draws
-from ..evidence.references import DECISIVE
+from ..evidence.evidences import DECISIVE
 from .conditions import Condition
 from .table import Forecast
 from .tallies import Subsample, summarise

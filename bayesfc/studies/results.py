@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..evidence.references import DECISIVE, Reference
+from ..evidence.evidences import DECISIVE
+from ..evidence.references import Reference
 from ..forecasts.conditions import Condition, as_condition
 from ..forecasts.table import Forecast
 from ..forecasts.tallies import Probability, Subsample, chance_text

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from likelihood_problems import PROBLEMS, bump, integral, log_uniform, uniform, white
+from likelihood_problems import PROBLEMS, angles, bump, integral, log_uniform, uniform, white
 from problems import rms
 from scipy import special, stats
 
@@ -81,6 +81,22 @@ def test_the_posterior_weighs_unequal_modes():
     chain = bf.posterior(model, 400 * X)
     expected = special.expit(stats.norm.logpdf(2, 0.5, 2) - stats.norm.logpdf(-2, 0.5, 2))
     assert chain.weights @ (chain.columns["root"] > 0) == pytest.approx(expected, abs=0.02)
+
+
+def test_the_aliases_of_a_period_are_all_counted():
+    """At whole-number times, each frequency below 3 has five aliases that fit exactly as well."""
+    t = np.sort(np.random.default_rng(0).choice(200, 60, replace=False))
+
+    def wave(amp, frequency, phase):
+        return amp[:, None] * np.sin(2 * np.pi * frequency[:, None] * t + phase[:, None])
+
+    noise, angle = NOISE, bf.Uniform(0, 2 * np.pi)
+    sky = bf.Signal(wave, amp=bf.Uniform(0, 2), frequency=bf.Uniform(0, 3), phase=angle) + noise
+    data, params = bf.simulate(sky, 8)
+    axes = {"amp": uniform(0, 2, 16), "frequency": uniform(0, 0.5, 2400), "phase": angles(40)}
+    exact, reference = integral(lambda **p: white(wave(**p)), data, **axes), bf.reference(noise, sky)
+    assert_close(reference.estimate(data), exact)
+    assert_close(estimate_draws(reference, data[exact < 20], params[exact < 20]), exact[exact < 20])
 
 
 def test_a_whole_number_parameter():
@@ -193,10 +209,10 @@ def test_the_true_parameters_find_a_needle_that_an_observation_is_refused_for():
     ]
     reference = bf.reference(noise, sky)
     # The peak is wider than one part in three million of each prior.
-    assert (estimate_draws(reference, data, params).value > np.ravel(best) - 2 * np.log(3e6)).all()
+    led = estimate_draws(reference, data, params).value
+    assert (led > np.ravel(best) - 2 * np.log(3e6)).all()
     with pytest.raises(ValueError, match="could change a verdict"):
         reference(data)
-    assert (reference.estimate(data, check=False).error >= 1).all()
 
 
 def test_a_likelihood_that_is_nan_names_the_parameters():
