@@ -89,11 +89,18 @@ class Bank:
             chosen.append(first := int(free.argmax()))
             shapes += unlike[first]  # an alias does not count as another
             unlike &= (other := np.abs(alike @ alike[first]) < 0.7)
-            free &= other | (np.abs(turns - turns[first]).max(axis=1) > 3)
+            free &= other | ~_neighbours(turns[[first]], turns)[0]
             free[first] = False
         points = np.tile(best, (len(chosen), len(_LEVELS), 1))
         points[:, :, self.axes], points[:, :, self.amplitude] = self.cube[top[chosen], None], _LEVELS
         return points
+
+
+def _neighbours(turns: Array, others: Array) -> Array:
+    "Which pairs of templates are close enough, on every axis, to lie on one peak."
+    from scipy.spatial import distance
+
+    return np.asarray(distance.cdist(turns, others, "chebyshev") < 3)
 
 
 def _signed(match: Array, off: float) -> Array:
@@ -126,16 +133,17 @@ def drawn_near(points: Array, n: int, rng: np.random.Generator) -> Array:
     return cube
 
 
-def _turns(shapes_at: Callable[[Array], Array], tried: Array, places: Array) -> Array:
-    "How far the shape has turned along each axis at each of `places`, from its pace at the points `tried`."
-    start, columns = shapes_at(tried), []
-    for axis, (along, wanted) in enumerate(zip(tried.T, places.T)):
+def _odometer(shapes_at: Callable[[Array], Array], tried: Array) -> Callable[[Array], Array]:
+    "How far the shape has turned along each axis at any places, from its pace at the points `tried`."
+    start, tables = shapes_at(tried), []
+    for axis, along in enumerate(tried.T):
         step, order = np.where(along < 0.5, 1e-5, -1e-5), np.argsort(along)
         pace = np.linalg.norm(shapes_at(_moved(tried, axis, along + step)) - start, axis=1) / 1e-5
-        columns.append(
-            np.interp(wanted, along[order], np.cumsum(pace[order] * np.diff(along[order], prepend=0)))
-        )
-    return np.column_stack(columns)
+        turned = np.cumsum(pace[order] * np.diff(along[order], prepend=0))
+        tables.append(
+            (along[order], turned * (turned[-1] > 3 * np.pi))
+        )  # a phase turns once, and has no aliases
+    return lambda places: np.column_stack([np.interp(u, *table) for u, table in zip(places.T, tables)])
 
 # %% ../../nbs/2_evidence/06_templates.ipynb #fe8583b1
 def _bank(model: Model, amplitude: int, axes: Array, scores: Array) -> Bank:
@@ -149,20 +157,19 @@ def _bank(model: Model, amplitude: int, axes: Array, scores: Array) -> Bank:
 
     places, tried = [sobol(64, len(axes))], rng.random((256, len(axes)))
     shapes, tests = [], templates(tried)[1]
-    best = np.where(tests.any(axis=1), 0.0, 1.0)
+    best, turns = np.where(tests.any(axis=1), 0.0, 1.0), _odometer(lambda at: templates(at)[1], tried)
     while True:
-        for new, seen in map(templates, in_blocks(places[-1], channels, 2**15 // channels + 8)):
+        for block in in_blocks(places[-1], channels, 2**15 // channels + 8):
+            (new, seen), left = templates(block), best < 0.85
             shapes.append(new)
-            match = tests[left := best < 0.85] @ seen.T
+            match = (tests[left] @ seen.T) * _neighbours(turns(tried[left]), turns(block))
             best[left] = np.maximum(best[left], (np.abs(match) if 0.1 <= off <= 0.9 else match).max(axis=1))
         if best.min() >= 0.85 or 2 * (size := sum(map(len, places))) > min(2**19, 2**26 // channels):
             break
         if len(places) == 1 or np.sum(best < 0.85) >= 32:
             sparse = tried[best < 0.85]
         places.append(drawn_near(sparse, size // 2, rng))
-    turns = _turns(lambda at: templates(at)[1], tried, cube := np.vstack(places))
-    turns *= np.ptp(turns, axis=0) > 3 * np.pi  # a phase turns once, and has no aliases
-    return Bank(model, amplitude, axes, off, cube, turns, np.vstack(shapes))
+    return Bank(model, amplitude, axes, off, cube := np.vstack(places), turns(cube), np.vstack(shapes))
 
 
 def banks_of(model: Model) -> list[Bank]:
