@@ -81,12 +81,18 @@ book:
         - 4_networks/18_edges.ipynb
         - 4_networks/19_marked_channels.ipynb
         - 4_networks/20_skies.ipynb
+        - 4_networks/21_symmetries.ipynb
+        - 4_networks/22_invariants.ipynb
+        - 4_networks/23_fields.ipynb
+        - 4_networks/24_bodies.ipynb
+        - 4_networks/25_optimiser.ipynb
+        - 4_networks/26_contrasts.ipynb
+        - 4_networks/27_structured.ipynb
     - part: "Validation"
       chapters:
         - 5_validation/01_suite.ipynb
         - 5_validation/02_coverage.ipynb
         - 5_validation/03_comparisons.ipynb
-        - 5_validation/04_invariants.ipynb
         - 5_validation/05_sharpness.ipynb
         - 5_validation/06_learning_curves.ipynb
         - 5_validation/07_verdicts.ipynb

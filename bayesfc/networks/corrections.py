@@ -40,6 +40,7 @@ from bayesfc.networks.learners import (
     support_scores,
 )
 from .losses import Loss, loss_gain
+from .structured import mixtures_or_structured
 from .support import Support
 
 # %% ../../nbs/4_networks/12_corrections.ipynb #174db668
@@ -128,11 +129,13 @@ class NeuralLearner(Learner):
     base: Mixtures | None
     classifier: Classifier
     support: Support = field()
-    recipe, takes_body = "default", True
+    recipe, takes_body, takes_structure = "default", True, True
 
     @classmethod
     def learn(cls, draws: TrainingSet, rng: np.random.Generator) -> Learner:
-        classifier, alone = _neural_trials(draws, base := Mixtures.learn(draws, rng), rng)
+        if not isinstance(base := mixtures_or_structured(draws, rng), Mixtures):
+            return base
+        classifier, alone = _neural_trials(draws, base, rng)
         return cls(None if alone else base, classifier, base.support) if classifier else base
 
     def members(self, rows: Array) -> Array:
@@ -168,6 +171,7 @@ class PaperNetwork(NeuralLearner):
     "The evidence network of Gessey-Jones and Handley."
 
     recipe, default_loss, published_draws, takes_body = "paper", "lpop", 2_000_000, False
+    takes_structure = False
 
     @classmethod
     def learn(cls, draws: TrainingSet, rng: np.random.Generator) -> "PaperNetwork":

@@ -7,11 +7,13 @@ __all__ = ['FEWEST_DRAWS', 'Allotment', 'learner_for', 'allotted', 'require_disk
 import math
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from .._base.checks import Array, require_known, require_room_for_draws, whole_number
 from .._base.disk_arrays import DiskArray, split_off
@@ -21,11 +23,13 @@ from ..models.simulation import Source, Stored, as_sources, batches, gather
 from . import corrections  # noqa: F401 (it adds the neural recipes)
 from .classifiers import build
 from .edges import learn_edges
-from .learners import Learner, TrainingSet, quick_support
+from .learners import BUDGET, Learner, TrainingSet, quick_support
 from .losses import Loss
 from .network import Network, Provenance, signals_of
 from .nuisance_summaries import nuisance_summary
+from .structured import MOST_LESSONS
 from .summaries import FunctionSummary, Summary, Unchanged
+from .symmetries import require_structure
 
 # %% ../../nbs/4_networks/14_training.ipynb #fe75385c
 FEWEST_DRAWS = 100
@@ -78,22 +82,54 @@ def require_room_to_learn(shape: tuple[int, ...], counts: list[int]) -> None:
     require_room_for_draws(shape, 3 * sum(min(count, 1000) for count in counts))
 
 
+def _numbers(table: pd.DataFrame) -> pd.DataFrame:
+    "Up to 32 parameters, as numbers. Any number will do for a name, so long as it is always the same."
+    columns = {name: values.to_numpy() for name, values in table.iloc[:, :32].items()}
+    numbers = {
+        k: v if v.dtype.kind in "biuf" else pd.util.hash_array(v.astype(str).astype(object))
+        for k, v in columns.items()
+    }
+    return pd.DataFrame(numbers, table.index, dtype=float)
+
+
 def _drawn(
     plan: Allotment, seed: int, purpose: str, summary: Summary, executor: Executor | None
-) -> tuple[DiskArray, DiskArray]:
-    "One model's summarised draws: those held out, and those to fit."
-    rng = generator(seed, purpose, "summary")
-    stream = batches(plan.source, plan.draws, seed, purpose, executor)
-    return split_off((summary.for_training(draws.data, rng) for draws in stream), plan.held_out)
+) -> tuple[DiskArray, DiskArray, pd.DataFrame]:
+    "One model's summarised draws: those held out, those to fit, and the parameters of the first of them."
+    rng, tables = generator(seed, purpose, "summary"), list[pd.DataFrame]()
+
+    def summarised() -> Iterator[Array]:
+        kept = 0
+        for draws in batches(plan.source, plan.draws, seed, purpose, executor):
+            if kept < plan.held_out + MOST_LESSONS:
+                tables.append(_numbers(draws.params))
+                kept += len(draws.params)
+            yield summary.for_training(draws.data, rng)
+
+    return *split_off(summarised(), plan.held_out), pd.concat(tables, ignore_index=True)
 
 # %% ../../nbs/4_networks/14_training.ipynb #9c20fc15
+def _require_options(kind: type[Learner], body: Any, structure: str | None, budget: float) -> None:
+    name = f"recipe={getattr(kind, 'recipe', kind.__name__)!r}"
+    if body is not None and not kind.takes_body:
+        raise ValueError(f"{name} has no place for a body. Leave out recipe= to use yours.")
+    if structure not in (None, "flat") and (body is not None or not kind.takes_structure):
+        raise ValueError(
+            f"structure= has no effect with {name if body is None else 'a body'}. Leave one out."
+        )
+    if not (isinstance(budget, Real) and 0 <= float(budget) < math.inf):
+        raise ValueError(f"budget must be a number of seconds, not {budget!r}.")
+
+
 def train(
     m0: Any,  # the model in the denominator of K: a simulator, or stored draws
     m1: Any,  # the model in the numerator
     *,
     n: int | tuple[int, int] | None = None,  # draws of each model; 70% of stored draws by default
     seed: int = 0,
-    recipe: str | type[Learner] = "default",  # or 'paper', 'densities', or your own Learner
+    recipe: str | type[Learner] = "default",  # or 'paper', 'densities', 'structured', or your own Learner
+    structure: str | None = None,  # 'flat', 'set', 'series' or 'map'; found from the draws by default
+    budget: float = BUDGET,  # the most seconds for which a network with such a structure trains
     summary: Callable[[Array], Any] | None = None,  # your own function of a batch of data, or Summary
     body: Any = None,  # your own Keras model for the correction, or a function that builds one; it starts afresh
     loss: str | None = None,  # 'logistic' (the default), 'exponential' or 'lpop' (the paper's)
@@ -102,8 +138,7 @@ def train(
 ) -> Network:
     "Learn ln K of `m1` over `m0` from their draws."
     kind, sources, rng = learner_for(recipe), as_sources(m0, m1), generator(seed, "train")
-    if body is not None and not kind.takes_body:
-        raise ValueError(f"recipe={recipe!r} has no place for a body. Leave out recipe= to use yours.")
+    _require_options(kind, body, structure, budget)
     objective, plans = Loss(loss or kind.default_loss, alpha), allotted(sources, n, kind)
     require_disk(sources, counts := [plan.draws for plan in plans])
     example = np.concatenate([gather(p.source, 2, seed, f"example {m}").data for m, p in enumerate(plans)])
@@ -114,9 +149,23 @@ def train(
     require_room_to_learn(shape := summary.variants(example).shape[2:], counts)
     if body is not None:
         build(body, shape, objective, rng)  # a body that does not fit fails before the simulation
-    held, fit = zip(*(_drawn(plan, seed, f"train M{m}", summary, executor) for m, plan in enumerate(plans)))
+    require_structure(structure or "flat", shape)
+    held, fit, truths = zip(
+        *(_drawn(plan, seed, f"train M{m}", summary, executor) for m, plan in enumerate(plans))
+    )
     edges = None if summary.parameters else learn_edges([*fit])  # a fit has limits that the data do not
-    draws = TrainingSet([*fit], [*held], shape, summary.parameters, objective, body, edges)
+    draws = TrainingSet(
+        [*fit],
+        [*held],
+        shape,
+        summary.parameters,
+        objective,
+        body,
+        edges,
+        [*truths],
+        structure,
+        float(budget),
+    )
     learner = kind.learn(draws, rng)
     support = learner.support or quick_support(draws, rng)
     stored = sorted((p for p in plans if isinstance(p.source, Stored)), key=lambda plan: plan.draws)

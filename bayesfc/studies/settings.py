@@ -19,6 +19,7 @@ from .._base.checks import require_known
 from ..forecasts.conditions import Condition, log_k_above, sigma
 from ..models.priors import as_prior
 from ..models.simulation import Stored
+from ..networks.learners import BUDGET
 from .catalogue import BUILT_IN
 from .files import read_draws
 
@@ -64,6 +65,8 @@ TrainingDraws = Annotated[int, Field(ge=100)]
 class Training(Section, frozen=True):
     n: TrainingDraws | tuple[TrainingDraws, TrainingDraws] | None = None
     recipe: str = "default"
+    structure: Literal["flat", "set", "series", "map"] | None = None
+    budget: PositiveFloat = BUDGET
     loss: Literal["logistic", "exponential", "lpop"] | None = None
     alpha: PositiveFloat = 2.0
     summary: str | None = None

@@ -15,8 +15,8 @@ from .._base.disk_arrays import DiskArray
 from .._base.parallel import one_numpy_thread, threaded_map
 from .._base.storage import Saved
 from ..networks.classifiers import Trainer, bases_of, build, cosine_schedule, learn_scaler, with_base
+from ..networks.invariants import learn_invariants, template_matches
 from ..networks.losses import Loss, Pair, loss_gain
-from .invariants import learn_invariants, template_matches
 
 # %% ../../nbs/5_validation/05_sharpness.ipynb #b537517e
 @dataclass(frozen=True, eq=False)
