@@ -40,12 +40,13 @@ def test_a_new_noise_is_a_full_model():
         sky.log_likelihood(data[0], {"background": np.array([2.0])}, 1)
         == stats.poisson.logpmf(data[0], [2, 7]).sum()
     )
-    for attempt, cause in [
-        (lambda: bf.reference(sky, sky), "needs GaussianNoise"),
-        (lambda: sky + bf.GaussianNoise(1, 2), "one noise"),
-    ]:
-        with pytest.raises(ValueError, match=cause):
-            attempt()
+    with pytest.raises(ValueError, match="one noise"):
+        sky + bf.GaussianNoise(1, 2)
+    levels = np.linspace(2, 3, 2001)[1::2, None]
+    likelihoods = stats.poisson.pmf(data[0], levels + np.array([0, 5])).prod(axis=1)
+    known = bf.Signal(lambda: np.array([0.0, 5.0])) + Counts(bf.Fixed(2.0), (2,))
+    exact = np.log(likelihoods.mean() / stats.poisson.pmf(data[0], [2, 7]).prod())
+    assert bf.reference(known, sky)(data[0]) == pytest.approx(exact, abs=0.01)
 
 
 @pytest.mark.parametrize(
@@ -71,7 +72,9 @@ def test_a_likelihood_model_takes_new_priors_and_can_be_added_to():
 
 def test_run_gives_the_exact_chance_and_what_the_three_calls_give(tmp_path, capsys):
     m0, m1 = tilt_models()
-    result = bf.run(m0, m1, 20_000, 4, out=tmp_path, title="<i>", **SMALL)
+    result = bf.run(
+        m0, m1, 20_000, 4, out=tmp_path, title="<i>", **SMALL | {"forecast": {"n": 20_000, "correct": False}}
+    )
     answer = result.probability(bf.sigma(3))
     assert (
         abs(answer.value - tilt_chance(5.912)) < 3 * answer.error
@@ -128,7 +131,8 @@ def models():
 def test_a_study_may_bring_its_own_learner(tmp_path):
     (tmp_path / "models.py").write_text(OWN_LEARNER)
     (tmp_path / "study.toml").write_text(
-        'models.factory = "models.py:models"\ntraining = {n = 20000, recipe = "shift"}\nvalidation.n = 3000'
+        'models.factory = "models.py:models"\ntraining = {n = 20000, recipe = "shift"}\nvalidation.n = 3000\n'
+        "forecast.error = 0.003"
     )
     assert main(["run", str(tmp_path), "--out", str(tmp_path / "out")]) == 0
     found = json.loads((tmp_path / "out" / "results.json").read_text())["probability"]["3 sigma"]
