@@ -158,7 +158,12 @@ class NeuralLearner(Learner):
         own = self.classifier.builder or (
             None if self.classifier.body == self.recipe else self.classifier.body
         )
-        return {"loss": self.classifier.loss.name, "alpha": self.classifier.loss.alpha, "body": own}
+        return {
+            "loss": self.classifier.loss.name,
+            "alpha": self.classifier.loss.alpha,
+            "body": own,
+            "structure": "flat",
+        }
 
     def __str__(self) -> str:
         return (

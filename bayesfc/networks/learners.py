@@ -120,6 +120,10 @@ class Learner(Saved, ABC):
         "ln K and its errors."
         return ensemble_estimate(members, neural=False, gaussian=False)
 
+    def walls(self, edges: Edges | None) -> Edges | None:
+        "The hard edges that hold for its data."
+        return edges
+
     def options(self) -> dict[str, Any]:
         "The arguments of `train` that would make another like it."
         return {}

@@ -22,6 +22,7 @@ from .._base.parallel import one_numpy_thread, progress, threaded_map
 from ..evidence.estimators import Estimate
 from .bodies import BODIES
 from .contrasts import Design, bank_log_k, mismatch, parameter_code, psi, unreported
+from .edges import Edges
 from .fields import learn_preparation
 from .invariants import learn_invariants
 from .learners import Learner, Mixtures, TrainingSet
@@ -228,6 +229,10 @@ class Structured(Learner):
         value = members.mean(axis=0)
         error = np.hypot(np.interp(value, *self.errors), members.std(axis=0))
         return Estimate(value, error, error / 2)
+
+    def walls(self, edges: Edges | None) -> Edges | None:
+        # A slot that one model happened never to fill is no proof of the other.
+        return edges if self.design.prepare.filler is None else None
 
     def options(self) -> dict[str, Any]:
         return {"structure": self.design.prepare.structure.kind, "budget": self.budget}

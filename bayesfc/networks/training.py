@@ -177,6 +177,6 @@ def train(
         support=None if learner.support else support,
         rows_used={plan.source.fingerprint: plan.draws for plan in stored},
         channels=sources[0].channels or sources[1].channels,
-        edges=edges,
+        edges=learner.walls(edges),
         signals=signals_of(learner, support, draws),
     )

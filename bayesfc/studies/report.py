@@ -85,6 +85,7 @@ _METHODS = """
 <p>We made a fully Bayesian forecast (Gessey-Jones &amp; Handley 2024) with bayesfc {{ versions.bayesfc }}.
 We estimated the Bayes ratio K of M1 over M0 from {{ draws.training[0] | count }} and {{ draws.training[1] | count }}
 simulated data sets, {% if study.training.recipe == "paper" %}with an evidence network (Jeffrey &amp; Wandelt 2024)
+{% elif ", learned from " in network %}from a likelihood learned by a neural network (Durkan et al. 2020)
 {% elif study.training.recipe not in ("default", "densities") %}by our own method, "{{ study.training.recipe }}"
 {% else %}as a ratio of fitted mixture densities{% if "neural network" in network %}, corrected by an evidence network
 (Jeffrey &amp; Wandelt 2024){% endif %}{% endif %}. On independent draws, the estimator

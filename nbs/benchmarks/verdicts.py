@@ -21,7 +21,7 @@ def rows_for(problems, sizes, with_exact=False):
         if with_exact:
             row["exact ln K"] = bf.validate(problem.exact, *models, n=20_000).verdict
         for n in sizes:
-            net = bf.train(*models, n=n)
+            net = bf.train(*models, n=n, structure="flat")
             verdict = bf.validate(net, *models, n=n).verdict
             row[f"{n:,} draws" if n else "defaults"] = (
                 f"{THREE(net(data, check=False)).mean():.1%}, {verdict}"

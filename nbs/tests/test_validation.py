@@ -112,10 +112,12 @@ def some_slow(names, quick):
     return [name if name in quick else pytest.param(name, marks=pytest.mark.slow) for name in names]
 
 
+@pytest.mark.parametrize("structure", some_slow(["flat", None], {"flat"}))
 @pytest.mark.parametrize("name", some_slow(HARD, {"events", "oscillation", "period"}))
-def test_no_network_passes_while_five_points_off(name):
+def test_no_network_passes_while_five_points_off(name, structure):
     problem = HARD[name]()
-    net, data = bf.train(problem.m0, problem.m1, n=20_000), bf.simulate(problem.m1, 1000, seed=3).data
+    net = bf.train(problem.m0, problem.m1, n=20_000, structure=structure)
+    data = bf.simulate(problem.m1, 1000, seed=3).data
     gap = bf.sigma(3)(problem.exact(data)).mean() - bf.sigma(3)(net(data, check=False)).mean()
     assert abs(gap) < 0.05 or not bf.validate(net, problem.m0, problem.m1, n=20_000).passed
 
