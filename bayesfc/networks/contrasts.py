@@ -35,7 +35,7 @@ def parameter_code(samples: list[pd.DataFrame]) -> Callable[[pd.DataFrame, int],
             rank = np.interp(values, prior, np.linspace(0, np.pi, len(prior)))
             columns += [np.clip((values - prior.mean()) / prior.std(), -10, 10)]
             columns += [np.cos(HARMONICS * rank) / HARMONICS**0.5]
-        return np.nan_to_num(np.hstack(columns, dtype="f"))
+        return np.asarray(np.nan_to_num(np.hstack(columns)), np.float32)
 
     return coded
 
@@ -50,13 +50,15 @@ def psi(weights: list[Any], codes: Any) -> Any:
     hidden = ops.silu(dense(codes, weights[1]))
     for matrix in weights[2:4]:
         hidden = hidden + ops.silu(dense(hidden, matrix))
-    return dense(hidden, weights[4]) * np.float32([1] * FEATURES + [4])
+    return dense(hidden, weights[4]) * np.array([1] * FEATURES + [4], "f")
 
 
 def unreported(weights: list[Any], features: Any, free: list[bool]) -> Any:
     "What parameters that were not returned add to each model's ln L: (n, 2)."
     ops = tensorflow_and_keras()[1].ops
-    return ops.logsumexp(ops.reshape(dense(features, weights[5]), (-1, 2, FREE)), axis=2) * np.float32(free)
+    return ops.logsumexp(ops.reshape(dense(features, weights[5]), (-1, 2, FREE)), axis=2) * np.array(
+        free, "f"
+    )
 
 
 def mismatch(weights: list[Any], features: Any, codes: Any, free: list[bool]) -> Any:

@@ -26,7 +26,7 @@ from .edges import Edges
 from .fields import learn_preparation
 from .invariants import learn_invariants
 from .learners import Learner, Mixtures, TrainingSet
-from .losses import Pair, loss_gain
+from .losses import Pair, loss_gain, mean_loss
 from .optimiser import BLOCK, Optimiser
 from .support import Support
 from .symmetries import Structure, find_structure
@@ -164,7 +164,7 @@ def _most_promising(designs: list[Design], lessons: Lessons, seed: int) -> Pupil
         gain, error = loss_gain(old.rounds[0].log_k, new.rounds[0].log_k)
         return gain > max(0.005, 3 * error)
 
-    plain = min(map(tried, designs), key=lambda pupil: pupil.rounds[0].losses.mean())
+    plain = min(map(tried, designs), key=lambda pupil: mean_loss(pupil.rounds[0].log_k))
     if not beats(both := tried(replace(plain.design, free=[True, True])), plain):
         return plain
     one = plain if plain.design.free[1] else tried(replace(plain.design, free=[False, True]))

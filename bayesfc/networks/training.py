@@ -143,7 +143,7 @@ def train(
     require_disk(sources, counts := [plan.draws for plan in plans])
     example = np.concatenate([gather(p.source, 2, seed, f"example {m}").data for m, p in enumerate(plans)])
     if summary is None:
-        as_they_come = body is not None or kind.published_draws
+        as_they_come = body is not None or kind.published_draws or structure not in (None, "flat")
         summary = (not as_they_come and nuisance_summary(*(s.model for s in sources))) or Unchanged()
     summary = summary if isinstance(summary, Summary) else FunctionSummary(summary, example)
     require_room_to_learn(shape := summary.variants(example).shape[2:], counts)
