@@ -1933,6 +1933,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                     'bayesfc/networks/structured.py'),
                                              'bayesfc.networks.structured.Pupil.__init__': ( '4_networks/structured.html#pupil.__init__',
                                                                                              'bayesfc/networks/structured.py'),
+                                             'bayesfc.networks.structured.Pupil.gains': ( '4_networks/structured.html#pupil.gains',
+                                                                                          'bayesfc/networks/structured.py'),
                                              'bayesfc.networks.structured.Pupil.improving': ( '4_networks/structured.html#pupil.improving',
                                                                                               'bayesfc/networks/structured.py'),
                                              'bayesfc.networks.structured.Pupil.study': ( '4_networks/structured.html#pupil.study',

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -147,9 +148,14 @@ class Pupil:
         log_k = [_log_k(self.design, weights, banks, each[:4000]).mean(axis=0) for each in features]
         self.rounds.append(Round(weights, banks, np.concatenate(losses), log_k))
 
+    def gains(self) -> list[float]:
+        "How far each round after the first lowered the held-out loss, in standard errors."
+        drops = [old.losses - new.losses for old, new in pairwise(self.rounds)]
+        return [float(drop.mean() / (drop.std() + 1e-12) * len(drop) ** 0.5) for drop in drops]
+
     def improving(self) -> bool:
-        gains = self.rounds[-2].losses - self.rounds[-1].losses
-        return bool(gains.mean() > 2 * gains.std() / len(gains) ** 0.5)
+        gains = self.gains()
+        return gains[-1] > -2 and (len(gains) < 2 or max(gains[-2:]) > 2)
 
 # %% ../../nbs/4_networks/27_structured.ipynb #48ed2835
 FIRST_ROUND = 300
@@ -189,7 +195,7 @@ def error_table(best: Pair, other: Pair, tied: list[bool]) -> Array:
     values, change = np.concatenate(best), np.abs(np.concatenate(best) - np.concatenate(other))
     groups = np.array_split(np.argsort(values), np.clip(len(values) // 200, 1, 40))
     places = np.array([np.median(values[group]) for group in groups])
-    errors = np.array([np.quantile(change[group], 0.9) / 1.645 for group in groups])
+    errors = np.array([0.75 * np.quantile(change[group], 0.9) for group in groups])
     # Past the last draws, the error grows in proportion.
     ends = np.array([min(-1, places[0]), max(1, places[-1])])
     far = errors[[0, -1]] * 1e6 / np.abs(ends)
@@ -239,7 +245,11 @@ class Structured(Learner):
 
     def __str__(self) -> str:
         taught = "the parameters" if len(self.banks[1]) > 1 else "labels alone"
-        state = "converged" if self.converged else f"still improving at the end of budget={self.budget:g}"
+        state = (
+            "converged, as far as its draws allow"
+            if self.converged
+            else f"still improving at the end of budget={self.budget:g}"
+        )
         advice = ". If M1 returned all its parameters, a large ln K would be learned, and not extrapolated"
         return (
             f"neural {self.design.body} over {self.design.prepare.structure}, learned from {taught} in "
@@ -262,7 +272,7 @@ def _learned(
         rival = [np.hstack([*map(base.members, chunks)]).mean(axis=0) for chunks in held] if base else None
         deadline = time.monotonic() + draws.budget
         _finish(pupil := _most_promising(designs, lessons, int(rng.integers(2**62))), deadline, rival)
-    best, other = sorted(pupil.rounds[-2:], key=lambda each: each.losses.mean())
+    other, best = pupil.rounds[-2:][:: 1 if pupil.gains()[-1] > -1 else -1]
     tied = [len(bank) > 1 and not free for bank, free in zip(best.banks, pupil.design.free)]
     course = pupil.optimiser.steps, not pupil.improving(), draws.budget
     learner = Structured(
