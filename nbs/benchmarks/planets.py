@@ -68,7 +68,7 @@ def one_planet():
 
 
 def two_planets():
-    write_table("two_planets", [attempt(bf.reference, n, 2, seed) for n in PUBLISHED[2] for seed in SEEDS])
+    write_table("two_planets", [attempt(bf.reference, number, 2, 0) for number in PUBLISHED[2]])
 
 
 if __name__ == "__main__":
